@@ -1,0 +1,2 @@
+name: dinov2_s
+pretrained: true

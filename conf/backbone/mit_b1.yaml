@@ -1,0 +1,2 @@
+name: mit_b1
+pretrained: true

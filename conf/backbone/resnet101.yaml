@@ -1,0 +1,2 @@
+name: resnet101.tv_in1k
+pretrained: true

@@ -1,0 +1,2 @@
+name: resnet18.a1_in1k
+pretrained: true

@@ -1,0 +1,3 @@
+# Any timm model with four feature levels: backbone=timm backbone.name=convnext_tiny
+name: ???
+pretrained: true  # true: from the hub. false: a random start. Or a local path.

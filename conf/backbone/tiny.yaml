@@ -1,0 +1,2 @@
+name: tiny
+pretrained: false

@@ -1,0 +1,4 @@
+_target_: movos.data.benchmarks.Davis
+data: ${paths.data}
+root: ${paths.davis}
+split: val

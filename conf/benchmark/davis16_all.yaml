@@ -1,0 +1,2 @@
+defaults: [davis16, _self_]
+split: trainval

@@ -1,0 +1,3 @@
+_target_: movos.data.benchmarks.Fbms
+data: ${paths.data}
+root: ${paths.fbms}

@@ -1,0 +1,3 @@
+_target_: movos.data.benchmarks.LongVideos
+data: ${paths.data}
+root: ${paths.long_videos}

@@ -1,0 +1,3 @@
+_target_: movos.data.benchmarks.YouTubeObjects
+data: ${paths.data}
+root: ${paths.youtube_objects}

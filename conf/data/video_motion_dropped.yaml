@@ -1,0 +1,3 @@
+defaults: [video, _self_]
+examples:
+  motion_drop: 0.5  # The paper gives no rate.

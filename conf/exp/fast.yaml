@@ -1,0 +1,37 @@
+# @package _global_
+# The recipe of the shipped `fast` weights.
+defaults:
+  - override /network: fast
+  - override /backbone: dinov2_s
+  - override /flow: dis_steady
+  - override /data: collaborative
+
+size: 288
+data:
+  cache_views: true
+  examples:
+    views:
+      _target_: movos.data.varied_views.VariedViews
+    motion_drop: 0.22
+    motion_damage: 0.1
+    views_per_frame: 3
+    views_per_still: 1
+optimisation:
+  optimizer:
+    _target_: movos.training.muon.Muon
+    lr: 3e-3
+    weight_decay: 0.1
+  loss:
+    _target_: movos.training.losses.cross_entropy_and_iou
+  freeze_batch_norm: false
+  warm_up: 0.02
+  cool_down: 0.7
+trainer:
+  precision: auto
+  max_steps: 8000
+  save_every: 1000
+inference:
+  size: 320
+  keep_aspect: true
+  confidence: object
+  zoom_size: 288

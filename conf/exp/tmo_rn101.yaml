@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - tmo_mitb1
+  - override /backbone: resnet101

@@ -1,0 +1,3 @@
+_target_: movos.flow.estimators.Dis
+longest_side: null
+remove_camera: false

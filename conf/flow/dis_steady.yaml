@@ -1,0 +1,3 @@
+defaults: [dis, _self_]
+longest_side: 512
+remove_camera: true

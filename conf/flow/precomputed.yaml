@@ -1,0 +1,2 @@
+_target_: movos.flow.estimators.Precomputed
+made_with: raft

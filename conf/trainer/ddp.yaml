@@ -1,0 +1,3 @@
+defaults: [default, _self_]
+devices: auto  # Every GPU.
+strategy: ddp

@@ -1,0 +1,3 @@
+_target_: movos.inference.predictor.Augmentation
+sizes: []
+flip: false

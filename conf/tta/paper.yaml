@@ -1,0 +1,3 @@
+defaults: [none, _self_]
+sizes: [288, 384, 672]
+flip: true

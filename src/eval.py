@@ -1,0 +1,3 @@
+from movos.commands.eval import main
+
+main()

@@ -1,0 +1,3 @@
+from movos.commands.cli import main
+
+main()

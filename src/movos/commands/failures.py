@@ -1,0 +1,23 @@
+"""How a command ends when the user can fix the cause: one message, and a non-zero exit."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from movos.errors import MovosError
+
+
+@contextmanager
+def plain_failures() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except Exception as error:
+        # Hydra wraps what a constructor raises.
+        cause: BaseException | None = error
+        while cause is not None and not isinstance(cause, MovosError | OSError):
+            cause = cause.__cause__
+        if cause is None:
+            raise
+        sys.exit(f"movos: error: {cause}")

@@ -1,0 +1,20 @@
+"""`movos flow`: fills the flow cache ahead of a run. Stopped at any point, it goes on where it was."""
+
+from pathlib import Path
+
+from omegaconf import DictConfig
+
+from movos.commands.launch import build, launch
+
+
+def run(config: DictConfig, folder: Path) -> None:
+    from movos.data.flow_cache import FlowCache
+
+    flows = FlowCache(build(config.flow), config.paths.cache)
+    frames = [(clip, stem) for clip in build(config.benchmark).load() for stem in clip.frames]
+    computed = flows.fill(frames, config.workers)
+    print(f"Computed {computed} flow pictures, and {len(frames) - computed} were already there, in {flows.folder}")
+
+
+if __name__ == "__main__":
+    launch("flow", run)

@@ -1,0 +1,37 @@
+"""`movos score`."""
+
+import argparse
+import json
+from pathlib import Path
+
+from movos.commands.failures import plain_failures
+from movos.metrics.scoring import SCORINGS
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("movos score", description="Score masks with J and F. Files are paired by name.")
+    parser.add_argument("predictions", type=Path, help="a folder of masks, or of sequences of masks")
+    parser.add_argument("truth", type=Path, help="the same for the true masks")
+    parser.add_argument(
+        "--protocol",
+        choices=SCORINGS,
+        default="davis16",
+        help="the frames that count: all but a sequence's first and last (default), those with an object, or all",
+    )
+    parser.add_argument("--only-predicted", action="store_true", help="leave out sequences that have no prediction")
+    parser.add_argument("--json", action="store_true", help="print fractions as JSON, with each frame's J and F")
+    options = parser.parse_args()
+
+    from movos.metrics.folders import score_folders
+    from movos.metrics.table import print_report
+
+    with plain_failures():
+        report = score_folders(options.predictions, options.truth, SCORINGS[options.protocol], options.only_predicted)
+    if options.json:
+        print(json.dumps(report))
+    else:
+        print_report(report)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,94 @@
+"""`movos segment`."""
+
+import argparse
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from movos.commands.failures import plain_failures
+from movos.errors import MovosError
+
+if TYPE_CHECKING:
+    from movos.media.outputs import Output
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("movos segment", description="Find the main object and write its masks.")
+    add = parser.add_argument
+    add("inputs", type=Path, nargs="+", metavar="INPUT", help="a video, a folder of frames or one picture")
+    add(
+        "-o",
+        "--output",
+        required=True,
+        metavar="OUT",
+        help="a folder, a video (.mp4, .mov, .mkv, .webm) or a picture (.png, .jpg). With several inputs: a folder, "
+        "or a path with {name} in it",
+    )
+    add(
+        "--as",
+        dest="style",
+        choices=("masks", "soft", "overlay", "cutout"),
+        help="what to write (default: overlay for a video, else masks)",
+    )
+    add("--preset", default="fast", help="the shipped network to use (default: fast)")
+    add("--weights", metavar="W", help="your own weights, or an authors' checkpoint")
+    add("--protocol", default="selection", help="flow, image, or another of the six (default: selection)")
+    add("--flow", help="dis or raft (default: what the weights were trained with)")
+    add("--device", default="auto", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    add("--precision", default="auto", help="float32 or bfloat16 (default: bfloat16 where that is fast)")
+    add("--overwrite", action="store_true", help="replace files that movos did not write")
+    return parser.parse_args()
+
+
+def plan_outputs(options: argparse.Namespace) -> "list[Output]":
+    """Opens every input and checks every output, so that a mistake shows before the work and not after it."""
+    from movos.media.outputs import Output
+    from movos.media.sources import open_source
+
+    outputs = []
+    for path in options.inputs:
+        source, name = open_source(path), path.resolve().name if path.is_dir() else path.stem
+        output = Output(source, Path(options.output.replace("{name}", name)).expanduser(), options.style)
+        if len(options.inputs) > 1 and "{name}" not in options.output:
+            if output.suffix:
+                raise MovosError(
+                    f"Several inputs need a folder, or a pattern such as -o 'out/{{name}}{output.suffix}'."
+                )
+            if source.video or path.is_dir():
+                output = Output(source, output.path / name, options.style)
+        outputs.append(output)
+
+    read = {file.resolve() for output in outputs for file in (output.source.video, *output.source.files) if file}
+    read |= {path.resolve() for path in options.inputs}
+    for output in outputs:
+        if clash := read & {path.resolve() for path in (output.path, *output.files())}:
+            raise MovosError(f"{min(clash)} is an input, so nothing is written there. Choose another output.")
+        output.check(options.overwrite)
+    written = Counter(file.resolve() for output in outputs for file in output.files())
+    if twice := [file for file, count in written.items() if count > 1]:
+        raise MovosError(f"Two inputs of the same name would both write {twice[0]}. Segment them in separate calls.")
+    return outputs
+
+
+def main() -> None:
+    options = parse_arguments()
+    with plain_failures():
+        outputs = plan_outputs(options)
+
+        from dataclasses import replace
+
+        from movos import Segmenter
+        from movos.progress import is_shown, track
+
+        segmenter = Segmenter(
+            options.preset, options.weights, options.device, options.protocol, options.flow, options.precision
+        )
+        for path, output in zip(options.inputs, outputs, strict=True):
+            frames = track(segmenter.segment(output.source), path.name, output.source.count)
+            count = output.write(replace(frame, image=frame.render(output.style)) for frame in frames)
+            if is_shown():
+                print(f"{path}: {count} frame(s) written to {output.path}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The higher-order CRF: visual words, the superpixel graph and the solvers."""

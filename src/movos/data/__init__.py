@@ -1,0 +1,1 @@
+"""Layouts of the data sets, the generated set, sampling and augmentation."""

@@ -1,0 +1,57 @@
+"""Random crops, colours and fields. Everything is drawn from the generator that is passed in."""
+
+import cv2
+import numpy as np
+
+Window = tuple[slice, slice]
+
+
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def smooth_noise(rng: np.random.Generator, cells: int, size: tuple[int, ...], channels: int = 2) -> np.ndarray:
+    """(H, W, channels) float32 noise of about unit strength that changes `cells` times across the picture."""
+    coarse = rng.standard_normal((cells, cells, channels), dtype=np.float32)
+    return cv2.resize(coarse, size[1::-1], interpolation=cv2.INTER_CUBIC).reshape(*size[:2], channels)
+
+
+def wide_window(size: tuple[int, ...], rng: np.random.Generator, least: float = 0.7, most: float = 1.2) -> Window:
+    """A roughly square window, `least` to `most` times as tall as the shorter side."""
+    side, stretch = min(size[:2]) * rng.uniform(least, most), log_uniform(rng, 0.9, 1.25)
+    extent = np.minimum([side / stretch**0.5, side * stretch], size[:2])
+    return _window(rng.uniform(extent / 2, np.maximum(size[:2] - extent / 2, extent / 2)), extent, size)
+
+
+def object_window(mask: np.ndarray, rng: np.random.Generator) -> Window:
+    """A window around the object, as the second, zoomed pass sees it."""
+    left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
+    if not width:
+        return wide_window(mask.shape, rng)
+    box = np.array([height, width], float)
+    extent = np.maximum(box, 0.85 * box.max()) * log_uniform(rng, 1.1, 2.0) * rng.uniform(0.92, 1.08, 2)
+    extent = np.minimum(np.maximum(extent, min(mask.shape) / 5), mask.shape)
+    return _window(np.array([top, left]) + box / 2 + rng.normal(0, 0.05, 2) * extent, extent, mask.shape)
+
+
+def _window(centre: np.ndarray, extent: np.ndarray, size: tuple[int, ...]) -> Window:
+    extent = np.maximum(extent.astype(int), 1)
+    top, left = np.clip(centre - extent / 2, 0, size[:2] - extent).astype(int)
+    return slice(top, top + extent[0]), slice(left, left + extent[1])
+
+
+def vary_look(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Changes exposure, colour balance and saturation, and sometimes blurs as video does."""
+    levels = np.linspace(0, 1, 256)[:, None] ** log_uniform(rng, 0.75, 1.35)
+    curves = 255 * levels * rng.uniform(0.8, 1.15) * rng.uniform(0.93, 1.07, 3)
+    image = cv2.LUT(image, curves.clip(0, 255).astype(np.uint8)[None])
+    saturation = 0.0 if rng.random() < 0.03 else rng.uniform(0.6, 1.3)
+    image = cv2.transform(image, saturation * np.eye(3) + (1 - saturation) / 3)
+    if rng.random() < 0.2:
+        image = cv2.blur(image, (int(rng.choice([3, 5, 7])), int(rng.choice([1, 3]))))
+    return image
+
+
+def blend(below: np.ndarray, above: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """`above` over `below`, by the (H, W) float32 `alpha`."""
+    return cv2.blendLinear(above, below, alpha, 1 - alpha)

@@ -1,0 +1,143 @@
+"""The video data sets. Each reads both the original download and TMO's repack."""
+
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from movos.data.clips import Clip, frame_number, pair_clip, repacked_clip
+from movos.data.data_set import VideoSet, read_lines
+from movos.errors import MovosError
+from movos.files import list_files, list_folders
+from movos.media.pictures import open_upright, pictures_by_stem
+from movos.metrics.scoring import SCORINGS
+
+
+class Davis(VideoSet):
+    """The sequences of DAVIS 2016, from the download of 2016 or of 2017."""
+
+    title = "DAVIS 2016"
+    usual_names = ("DAVIS", "DAVIS2016", "DAVIS-2016")
+    source = "https://davischallenge.org/davis2016/code.html"
+    option = "paths.davis"
+    scoring = SCORINGS["davis16"]
+
+    def __init__(self, data: str | Path = "data", root: str | Path | None = None, split: str = "val") -> None:
+        super().__init__(data, root)
+        if split not in {"train", "val", "trainval"}:
+            raise MovosError(f"DAVIS has no split {split!r}. Choose train, val or trainval.")
+        self.split = split
+
+    def _find(self) -> list[Clip]:
+        names = [name for split in ("train", "val") if split in self.split for name in self._names(split)]
+        clips = [repacked_clip(self.root, f"480p/{name}", name) for name in sorted(names)]
+        for clip in clips:
+            # Every frame is annotated, so a gap is a broken download, and would shift the scores.
+            if clip.frames.keys() != pictures_by_stem(self.root / "Annotations/480p" / clip.name).keys():
+                raise MovosError(f"{clip.name} in {self.root} lacks frames or masks. Unpack the data set again.")
+        return clips
+
+    def _names(self, split: str) -> set[str]:
+        pairs = read_lines(self.root / f"ImageSets/480p/{split}.txt")
+        names = {PurePosixPath(pair.split()[0]).parent.name for pair in pairs}
+        return names or set(read_lines(self.root / f"ImageSets/2016/{split}.txt"))
+
+
+class Fbms(VideoSet):
+    """The test set of FBMS-59."""
+
+    title = "FBMS"
+    usual_names = ("FBMS", "FBMS-59", "FBMS59")
+    source = "https://lmb.informatik.uni-freiburg.de/resources/datasets"
+    option = "paths.fbms"
+
+    def _find(self) -> list[Clip]:
+        original = [self._original_clip(folder) for folder in list_folders(self.root / "Testset")]
+        if original:
+            return original
+        # TMO's repack has a folder for each split.
+        root = self.root / "TestSet" if (self.root / "TestSet").is_dir() else self.root
+        return [repacked_clip(root, folder.name, key=frame_number) for folder in list_folders(root / "JPEGImages")]
+
+    @staticmethod
+    def _original_clip(folder: Path) -> Clip:
+        coloured = [path for path in list_files(folder / "GroundTruth", {".ppm"}) if "PROB" not in path.name]
+        masks = {path.stem: path for path in coloured or list_files(folder / "GroundTruth", {".pgm"})}
+        return pair_clip(folder.name, folder, masks, key=frame_number, mask_reader=read_fbms_mask)
+
+
+def read_fbms_mask(path: Path) -> np.ndarray:
+    """Colours on white, or greys on black. Two sequences need a cut of their own to get the usual objects."""
+    grey = np.asarray(open_upright(path).convert("L")) / 255
+    cut = {"marple2": 0.4, "marple7": 0.05}.get(path.parent.parent.name, 0.1)
+    return (grey > cut) & ((grey <= 0.99) | (path.suffix != ".ppm"))
+
+
+class YouTubeObjects(VideoSet):
+    """Clips are named `CLASS/VIDEO`, which is what gives scores by class."""
+
+    title = "YouTube-Objects"
+    usual_names = ("YouTube-Objects", "YouTubeObjects", "YTOBJ")
+    source = "https://data.vision.ee.ethz.ch/cvl/youtube-objects"
+    option = "paths.youtube_objects"
+
+    def _find(self) -> list[Clip]:
+        clips = [
+            repacked_clip(self.root, f"{kind.name}/{video.name}", key=frame_number)
+            for kind in list_folders(self.root / "JPEGImages")
+            for video in list_folders(kind)
+        ]
+        return clips or [
+            self._original_clip(shot)
+            for kind in list_folders(self.root / "youtube_masks")
+            for video in list_folders(kind / "data")
+            for shot in list_folders(video / "shots")
+        ]
+
+    def _original_clip(self, shot: Path) -> Clip:
+        relative = shot.relative_to(self.root / "youtube_masks")
+        kind, _, video, _, _ = relative.parts
+        name = f"{kind}/{video}" if len(list_folders(shot.parent)) == 1 else f"{kind}/{video}_{shot.name}"
+        return pair_clip(name, self.root / relative, pictures_by_stem(shot / "labels"), key=frame_number)
+
+
+class LongVideos(VideoSet):
+    title = "Long-Videos"
+    usual_names = ("Long-Videos", "LongVideos", "long_videos", "LVID")
+    source = "https://www.kaggle.com/datasets/gvclsu/long-videos"
+    option = "paths.long_videos"
+
+    def _find(self) -> list[Clip]:
+        found = [folder.name for folder in list_folders(self.root / "JPEGImages")]
+        return [repacked_clip(self.root, name) for name in read_lines(self.root / "videos.txt") or found]
+
+
+class FolderSet(VideoSet):
+    """The user's own `frames` and `masks` folders, each flat or with a folder for each sequence.
+
+    `JPEGImages` and `Annotations` do as well. `scoring` names one of `SCORINGS`.
+    """
+
+    title = "A data set with the folders `frames` and `masks`"
+    usual_names = ("custom",)
+    source = "your own files"
+    option = "benchmark.root"
+
+    def __init__(self, data: str | Path = "data", root: str | Path | None = None, scoring: str = "all") -> None:
+        super().__init__(data, root)
+        if scoring not in SCORINGS:
+            raise MovosError(f"Unknown scoring {scoring!r}. Choose from {', '.join(SCORINGS)}.")
+        self.scoring = SCORINGS[scoring]
+
+    def _find(self) -> list[Clip]:
+        for frames, masks in (("frames", "masks"), ("JPEGImages", "Annotations")):
+            if (self.root / frames).is_dir():
+                return [
+                    pair_clip(
+                        name or self.root.resolve().name,
+                        self.root / frames / name,
+                        pictures_by_stem(self.root / masks / name),
+                        self.root / "JPEGFlows" / name,
+                    )
+                    for name in [folder.name for folder in list_folders(self.root / frames)] or [""]
+                ]
+        return []

@@ -1,0 +1,56 @@
+"""Finding a data set on disk."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import ClassVar, Generic, Protocol, TypeVar
+
+from movos.data.clips import Clip, Still
+from movos.errors import MovosError
+from movos.metrics.scoring import SCORINGS, Scoring
+
+Item = TypeVar("Item", Clip, Still)
+
+
+class Videos(Protocol):
+    scoring: Scoring
+
+    def load(self) -> list[Clip]: ...
+
+
+class Stills(Protocol):
+    def load(self) -> list[Still]: ...
+
+
+class DataSet(ABC, Generic[Item]):
+    """Lies at `root` if that is given, and otherwise in `data` under one of its usual names."""
+
+    title: ClassVar[str]
+    usual_names: ClassVar[tuple[str, ...]]
+    source: ClassVar[str]
+    option: ClassVar[str]
+
+    def __init__(self, data: str | Path = "data", root: str | Path | None = None) -> None:
+        places = [Path(root)] if root else [Path(data) / name for name in self.usual_names]
+        places = [place.expanduser() for place in places]
+        self.root = next((place for place in places if place.is_dir()), places[0])
+
+    def load(self) -> list[Item]:
+        if self.root.is_dir() and (items := self._find()):
+            return items
+        raise MovosError(
+            f"{self.title} was not found in {self.root}. Get it from {self.source} and unpack it there, or say where "
+            f"it is with paths.data=DIR or {self.option}=DIR. `movos data` lists what is present."
+        )
+
+    @abstractmethod
+    def _find(self) -> list[Item]: ...
+
+
+class VideoSet(DataSet[Clip]):
+    scoring = SCORINGS["nonempty"]
+
+
+def read_lines(path: Path) -> list[str]:
+    """The non-blank lines of a list of names, and none if there is no such file."""
+    lines = path.read_text(encoding="utf-8-sig").splitlines() if path.is_file() else []
+    return [line.strip() for line in lines if line.strip()]

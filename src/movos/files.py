@@ -1,0 +1,59 @@
+"""Listing, fingerprinting and safely writing files."""
+
+import hashlib
+import json
+import os
+import re
+import uuid
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+
+def default_cache() -> Path:
+    return Path(os.environ.get("MOVOS_CACHE") or platformdirs.user_cache_dir("movos"))
+
+
+def natural_key(path: Path) -> tuple[list[int | str], str]:
+    """Sorts `frame2` before `frame10`."""
+    parts = re.split(r"(\d+)", path.stem.lower())
+    return [int(part) if part.isdecimal() else part for part in parts], path.name
+
+
+def _visible(folder: Path) -> list[Path]:
+    # Archives made on macOS are full of `._frame.jpg` and `__MACOSX`.
+    entries = folder.iterdir() if folder.is_dir() else ()
+    return sorted((path for path in entries if not path.name.startswith((".", "__MACOSX"))), key=natural_key)
+
+
+def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """The files with one of `suffixes`, in natural order. A missing folder has none."""
+    return [path for path in _visible(folder) if path.suffix.lower() in suffixes]
+
+
+def list_folders(folder: Path) -> list[Path]:
+    return [path for path in _visible(folder) if path.is_dir()]
+
+
+def fingerprint(*parts: object) -> str:
+    """A short hash of plain values. A path counts by name, size and date, so a moved data set keeps its caches."""
+
+    def identify(path: Path) -> tuple[str, int, int]:
+        status = path.stat()
+        return path.name, status.st_size, status.st_mtime_ns
+
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=identify).encode()).hexdigest()[:16]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a scratch path that becomes `path` on success, so an interrupted write never leaves half a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Optical flow: estimators, colour coding and warping."""

@@ -1,0 +1,36 @@
+"""How a network is meant to be run. Weights carry their recipe, and an evaluation may override any field."""
+
+from dataclasses import dataclass
+
+from movos.errors import MovosError
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults are the paper's.
+
+    Args:
+        size: the network sees `size` x `size` pixels.
+        keep_aspect: it sees about as many pixels, in the frame's own shape and without aliasing.
+        confidence: the rule of output selection: `paper`, `official` or `object`.
+        h: the threshold of equation 4, if not the rule's own.
+        flow_bonus: how much more confident the image's output must be to win.
+        zoom_size: the size of a second pass on the object alone, or 0 for none.
+        zoom_margin: that pass's window, as a multiple of the object's extent.
+        zoom_weight: that pass's share in the logit.
+    """
+
+    size: int = 384
+    keep_aspect: bool = False
+    confidence: str = "paper"
+    h: float | None = None
+    flow_bonus: float = 0.0
+    zoom_size: int = 0
+    zoom_margin: float = 1.4
+    zoom_weight: float = 0.6
+
+    def __post_init__(self) -> None:
+        if self.size < 32 or self.size % 16:
+            raise MovosError(f"inference.size={self.size} does not fit the networks. Use a multiple of 16, from 32.")
+        if self.confidence not in {"paper", "official", "object"}:
+            raise MovosError(f"Unknown inference.confidence={self.confidence}. Choose paper, official or object.")

@@ -1,0 +1,1 @@
+"""Networks. They hold weights only: state for one video lives elsewhere."""

@@ -1,0 +1,1 @@
+"""The LightningModules and what feeds them. The only importers of Lightning."""

@@ -1,0 +1,68 @@
+"""Running a frozen trunk once for each view, instead of once for each time that the view is drawn."""
+
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from safetensors.numpy import load_file, save_file
+
+from movos.data.mixed_examples import Draw, Example, MixedExamples
+from movos.data.views import View
+from movos.files import fingerprint, replacing
+from movos.media.pictures import encode_picture
+from movos.models.dinov2 import FrozenDinov2
+from movos.models.placement import inference_copy, to_batch
+from movos.progress import track
+
+# Raise this when a change to the code changes what a view looks like.
+FORMAT_VERSION = 1
+_SUFFIXES = {"image": ".jpg", "flow": ".jpg", "mask": ".png", "bystanders": ".png"}
+_BATCH = 4
+
+
+class CachedExamples:
+    """`examples`, each with the trunk's features as int8 `features` (h, w, C) times `feature_scale` (C,)."""
+
+    def __init__(self, examples: MixedExamples, trunk: FrozenDinov2, cache: Path) -> None:
+        self.examples, self.trunk = examples, trunk
+        checksum = zlib.crc32(trunk.patches.weight.cpu().numpy().tobytes())
+        self.folder = cache / "views" / fingerprint(FORMAT_VERSION, checksum, trunk.layers)
+
+    @torch.inference_mode()
+    def fill(self, count: int, device: torch.device) -> None:
+        """Makes the views that the first `count` examples need and the cache lacks."""
+        draws = dict.fromkeys(map(self.examples.draw, range(count)))
+        missing = [draw for draw in draws if not self._path(draw).is_file()]
+        trunk = inference_copy(self.trunk, device)
+        with ThreadPoolExecutor(_BATCH) as pool:
+            for start in track(range(0, len(missing), _BATCH), "Caching views", unit="batch"):
+                batch = missing[start : start + _BATCH]
+                views = list(pool.map(self.examples.render, batch))
+                images = to_batch(np.stack([view.image for view in views]), like=trunk.cls_token)
+                features = torch.cat(trunk(images), dim=1).permute(0, 2, 3, 1).float().cpu().numpy()
+                list(pool.map(self._store, batch, views, features))
+
+    def __getitem__(self, index: int) -> Example:
+        stored = load_file(self._path(self.examples.draw(index)))
+        image, flow, mask, bystanders = (_decode(stored.pop(name)) if name in stored else None for name in _SUFFIXES)
+        return self.examples.example(index, View(image, flow, mask, bystanders)) | stored  # type: ignore[arg-type]
+
+    def _store(self, draw: Draw, view: View, features: np.ndarray) -> None:
+        scale = np.abs(features).max(axis=(0, 1)).clip(1e-6) / 127
+        stored = {"features": np.rint(features / scale).astype(np.int8, order="C"), "feature_scale": scale}
+        for name, suffix in _SUFFIXES.items():
+            if (picture := getattr(view, name)) is not None:
+                stored[name] = encode_picture(picture, suffix)
+        with replacing(self._path(draw)) as scratch:
+            save_file(stored, scratch)
+
+    def _path(self, draw: Draw) -> Path:
+        return self.folder / f"{self.examples.identify(draw)}.safetensors"
+
+
+def _decode(file: np.ndarray) -> np.ndarray:
+    picture = np.asarray(cv2.imdecode(file, cv2.IMREAD_UNCHANGED))
+    return cv2.cvtColor(picture, cv2.COLOR_BGR2RGB) if picture.ndim == 3 else picture

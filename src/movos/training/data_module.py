@@ -1,0 +1,118 @@
+"""The DataModule. Data sets are looked for when it is built, so a missing one stops a run before any work."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from pytorch_lightning import LightningDataModule, Trainer
+from torch.utils.data import DataLoader
+
+from movos.data.clips import Clip
+from movos.data.data_set import Stills, Videos
+from movos.data.flow_cache import FlowCache
+from movos.data.held_out import split_held_out
+from movos.errors import MovosError
+from movos.flow.estimators import FlowEstimator
+from movos.metrics.scoring import Scoring
+from movos.training.base_module import Shard
+from movos.training.cached_examples import CachedExamples
+
+
+@dataclass(frozen=True)
+class StepBatches:
+    """This rank's part of each step's examples. Any number of ranks, and a resumed run, see the same batches."""
+
+    trainer: Trainer
+    batch_size: int
+
+    def __len__(self) -> int:
+        return self.trainer.max_steps * self.trainer.accumulate_grad_batches
+
+    def __iter__(self) -> Iterator[range]:
+        parts = self.trainer.accumulate_grad_batches
+        size = self.batch_size // parts
+        for batch in range(self.trainer.global_step * parts, len(self)):
+            yield range(batch * size + self.trainer.global_rank, (batch + 1) * size, self.trainer.world_size)
+
+
+class DataModule(LightningDataModule):
+    """
+    Args:
+        examples: builds the training examples from `clips`, `stills`, `flows` and `seed`.
+        batch_size: the global batch of one optimiser step, over all devices.
+        hold_out_every: one training video in this many is kept for choosing the checkpoint.
+        cache_views: store each view with the output of the network's frozen trunk.
+    """
+
+    trainer: Trainer
+
+    def __init__(
+        self,
+        benchmark: Videos | None,
+        flow: FlowEstimator,
+        cache: str | Path,
+        videos: Videos | None = None,
+        stills: Stills | None = None,
+        examples: Callable[..., Any] | None = None,
+        seed: int = 0,
+        batch_size: int = 16,
+        workers: int = 0,
+        hold_out_every: int | None = None,
+        cache_views: bool = False,
+    ) -> None:
+        super().__init__()
+        self.videos, self.benchmark, self.cache = videos, benchmark, Path(cache).expanduser()
+        self.batch_size, self.workers, self.cache_views = batch_size, workers, cache_views
+        self.flows = FlowCache(flow, cache)
+        training_clips = videos.load() if videos else []
+        clips, self.held_out = split_held_out(training_clips, hold_out_every)
+        self.examples: Any = None
+        if examples:
+            self.examples = examples(clips=clips, stills=stills.load() if stills else [], flows=self.flows, seed=seed)
+        self.test_clips = benchmark.load() if benchmark else []
+        seen = {clip.fingerprint for clip in training_clips}
+        if leaked := [clip.name for clip in self.test_clips if clip.fingerprint in seen]:
+            raise MovosError(f"{leaked[0]} is in both the training data and the benchmark. Train on another split.")
+
+    def prepare_data(self) -> None:
+        if self.trainer.state.fn != "fit":
+            return
+        parts = self.trainer.world_size * self.trainer.accumulate_grad_batches
+        if self.batch_size < 1 or self.batch_size % parts:
+            raise MovosError(f"data.batch_size={self.batch_size} is the global batch. Make it a multiple of {parts}.")
+        self.examples.prepare()
+        if self.cache_views:
+            count, device = self.trainer.max_steps * self.batch_size, self.trainer.strategy.root_device
+            self._cached_examples().fill(count, device)
+
+    def train_dataloader(self) -> DataLoader:
+        examples = self._cached_examples() if self.cache_views else self.examples
+        return DataLoader(
+            examples,  # type: ignore[arg-type]
+            batch_sampler=StepBatches(self.trainer, self.batch_size),  # type: ignore[arg-type]
+            num_workers=self.workers,
+            pin_memory=self.trainer.strategy.root_device.type == "cuda",
+        )
+
+    def val_dataloader(self) -> Any:
+        return self._shard(self.held_out, self.videos.scoring) if self.videos and self.held_out else []
+
+    def test_dataloader(self) -> Any:
+        return self._shard(self.test_clips, self.benchmark.scoring) if self.benchmark else []
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        return batch if isinstance(batch, Shard) else super().transfer_batch_to_device(batch, device, dataloader_idx)
+
+    def _shard(self, clips: Sequence[Clip], scoring: Scoring) -> DataLoader:
+        """By video and with no padding, or some videos would count twice."""
+        own = clips[self.trainer.global_rank :: self.trainer.world_size]
+        shards: Any = [Shard(own, [clip.name for clip in clips], scoring, self.flows)]
+        return DataLoader(shards, batch_size=None)
+
+    def _cached_examples(self) -> CachedExamples:
+        network: Any = self.trainer.lightning_module.network
+        if (trunk := network.frozen_trunk()) is None:
+            raise MovosError("Only a network with a frozen trunk can cache its views. Set data.cache_views=false.")
+        return CachedExamples(self.examples, trunk, self.cache)

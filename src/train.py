@@ -1,0 +1,3 @@
+from movos.commands.train import main
+
+main()
