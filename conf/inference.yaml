@@ -12,3 +12,4 @@ inference:
   zoom_size: null
   zoom_margin: null
   zoom_weight: null
+  scales: null

@@ -8,8 +8,10 @@ defaults:
   - flow: dis
   - protocol: selection
   - tta: none
+  - crf: null
   - trainer: default
   - logger: csv
+  - data/examples: mixed
   - data: synthetic  # After benchmark, which it may override.
 
 weights: null  # Start from these weights, with a fresh optimiser.

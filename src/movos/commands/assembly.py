@@ -9,21 +9,27 @@ from omegaconf import DictConfig, OmegaConf
 from movos.commands.launch import build
 from movos.inference.recipe import Recipe
 from movos.inference.weights import Weights
+from movos.models.motion_as_option import MotionAsOption
 from movos.training import runs
 from movos.training.base_module import BaseModule, Optimisation
+from movos.training.crf_module import CrfModule
 from movos.training.motion_module import MotionModule
 
 
 def with_overrides(recipe: Recipe, overrides: DictConfig) -> Recipe:
-    return replace(recipe, **{str(name): value for name, value in overrides.items() if value is not None})
+    plain: Any = OmegaConf.to_container(overrides, resolve=True)
+    return replace(recipe, **{name: value for name, value in plain.items() if value is not None})
 
 
 def build_module(config: DictConfig, weights: Weights, optimisation: Optimisation | None = None) -> BaseModule:
-    return MotionModule(weights, optimisation, config.protocol.name, build(config.tta), config.precision)
+    crf = build(config.get("crf"))
+    if isinstance(weights.network, MotionAsOption):
+        return MotionModule(weights, optimisation, crf, config.precision, config.protocol.name, build(config.tta))
+    return CrfModule(weights, optimisation, crf, config.precision)
 
 
 def build_trainer(config: DictConfig, folder: Path) -> Any:
-    logger = build(config.logger, save_dir=str(folder)) if config.logger else None
+    logger = build(config.logger, save_dir=str(folder))
     trainer = build(config.trainer, folder=folder, logger=logger)
     plain: Any = OmegaConf.to_container(config, resolve=True)
     runs.record_config(trainer, plain)

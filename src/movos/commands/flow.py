@@ -16,5 +16,9 @@ def run(config: DictConfig, folder: Path) -> None:
     print(f"Computed {computed} flow pictures, and {len(frames) - computed} were already there, in {flows.folder}")
 
 
-if __name__ == "__main__":
+def main() -> None:
     launch("flow", run)
+
+
+if __name__ == "__main__":
+    main()

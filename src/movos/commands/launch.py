@@ -49,7 +49,7 @@ def launch(command: str, job: Callable[[DictConfig, Path], None]) -> None:
 
 def build(config: Any, **arguments: Any) -> Any:
     """`instantiate`, with plain lists and dicts. `arguments` are passed as they are, dataclasses too."""
-    return None if config is None else hydra.utils.instantiate(config, _convert_="all", _partial_=True)(**arguments)
+    return hydra.utils.instantiate(config, _convert_="all", _partial_=True)(**arguments) if config else None
 
 
 def _run_in_fresh_process(command: str, config: DictConfig, folder: Path) -> None:

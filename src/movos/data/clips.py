@@ -16,8 +16,11 @@ from movos.media.pictures import pictures_by_stem, resize_mask
 
 @dataclass(frozen=True)
 class Still:
+    """With `has_instances`, the mask is a palette of separate objects."""
+
     image: Path
     mask: Path
+    has_instances: bool = False
 
 
 @dataclass(frozen=True)

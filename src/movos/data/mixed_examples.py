@@ -1,6 +1,5 @@
 """Collaborative sampling (TMO, section III-C)."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -8,14 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from movos.data.bad_flow import bad_flow_picture, turn_hues
-from movos.data.clips import Clip, Still
-from movos.data.flow_cache import FlowCache
+from movos.data.examples import Example, Examples
 from movos.data.views import View, ViewMaker
-from movos.errors import MovosError
 from movos.files import fingerprint
 from movos.media.pictures import read_picture
-
-Example = dict[str, np.ndarray]
 
 
 class Draw(NamedTuple):
@@ -27,30 +22,20 @@ class Draw(NamedTuple):
 
 
 @dataclass
-class MixedExamples:
-    """An endless stream of examples. Example `index` depends on nothing but `seed`, so not on workers or ranks.
+class MixedExamples(Examples):
+    """Examples for the motion-as-option network.
 
     Args:
-        video_share: the chance that an example is a video frame and not a still.
         motion_drop: the chance that an example's flow is withheld, so that the motion encoder gets the image.
         motion_damage: the chance that flow is replaced by something useless. Above 0, good flow is recoloured too.
         views_per_frame, views_per_still: limits on the variants of each, so that views repeat and can be cached.
     """
 
-    clips: Sequence[Clip]
-    stills: Sequence[Still]
-    flows: FlowCache
-    seed: int
     views: ViewMaker
-    video_share: float = 0.25
     motion_drop: float = 0.0
     motion_damage: float = 0.0
     views_per_frame: int | None = None
     views_per_still: int | None = None
-
-    def __post_init__(self) -> None:
-        if (self.video_share > 0 and not self.clips) or (self.video_share < 1 and not self.stills):
-            raise MovosError(f"data.examples.video_share={self.video_share} needs both data.videos and data.stills.")
 
     def prepare(self) -> None:
         self.flows.fill((clip, stem) for clip in self.clips for stem in clip.masks)

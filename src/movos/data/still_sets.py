@@ -7,10 +7,11 @@ from movos.data.data_set import DataSet
 from movos.files import list_files
 
 
-def pair_stills(images: Path, masks: Path) -> list[Still]:
+def pair_stills(images: Path, masks: Path, has_instances: bool = False) -> list[Still]:
     """Pairs by name. Some releases of DUTS have PNG strays among the images, and pictures with no mask."""
     by_stem = {path.stem: path for path in list_files(masks, {".png"})}
-    return [Still(path, by_stem[path.stem]) for path in list_files(images, {".jpg"}) if path.stem in by_stem]
+    paired = [path for path in list_files(images, {".jpg"}) if path.stem in by_stem]
+    return [Still(path, by_stem[path.stem], has_instances) for path in paired]
 
 
 class Duts(DataSet[Still]):
@@ -38,4 +39,4 @@ class PascalVoc(DataSet[Still]):
     option = "paths.voc"
 
     def _find(self) -> list[Still]:
-        return pair_stills(self.root / "JPEGImages", self.root / "SegmentationObject")
+        return pair_stills(self.root / "JPEGImages", self.root / "SegmentationObject", has_instances=True)

@@ -63,7 +63,7 @@ class VariedViews(ViewMaker):
     def _cut_out(self, stills: Sequence[Still], rng: np.random.Generator) -> Layer:
         """Some other still's object, at a random place and size."""
         for _ in range(4):
-            image, mask = _read(stills[rng.integers(len(stills))])
+            image, mask = _read(stills[int(rng.integers(len(stills)))])
             left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
             # An object that its picture cuts off would show a straight edge.
             if min(left, top) > 0 and left + width < mask.shape[1] and top + height < mask.shape[0]:

@@ -17,4 +17,12 @@ def pixel_grid(size: tuple[int, ...]) -> np.ndarray:
 
 def pull(array: np.ndarray, flow: np.ndarray) -> np.ndarray:
     """For each pixel, the value of `array` at the place that `flow` points to."""
-    return cv2.remap(array, pixel_grid(flow.shape) + flow, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)  # type: ignore[call-overload]
+    return cv2.remap(array, pixel_grid(flow.shape) + flow, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+
+
+def consistent(flow: np.ndarray, reverse: np.ndarray) -> np.ndarray:
+    """(H, W) bool: where `flow` stays in the frame and `reverse` leads back (Sundaram et al., 2010)."""
+    back, (columns, rows) = pull(reverse, flow), cv2.split(pixel_grid(flow.shape) + flow)
+    miss, there, home = (cv2.magnitude(*cv2.split(field)) ** 2 for field in (flow + back, flow, back))
+    inside = (columns > -0.5) & (columns < flow.shape[1] - 0.5) & (rows > -0.5) & (rows < flow.shape[0] - 0.5)
+    return inside & (miss <= 0.01 * (there + home) + 0.5)

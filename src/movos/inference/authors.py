@@ -4,6 +4,7 @@ from torch import Tensor
 
 from movos.models.motion_as_option import PaperNetwork
 from movos.models.renaming import rename
+from movos.models.rgmp import Rgmp
 
 _TMO_NAMES = [
     (r"^vos\.app_encoder", "appearance_encoder"),
@@ -23,6 +24,35 @@ _TMO_NAMES = [
     (r"(decoder.*attention)\.conv3", r"\1.spatial_gate"),
     (r"_gate\.1\.", "_gate.2."),
 ]
+_RGMP_NAMES = [
+    (r"^module\.", ""),
+    (r"^Encoder\.conv1_p", "mask_stem"),
+    (r"^Encoder\.(mean|std)", r"encoder.normalise.\1"),
+    *((rf"^Encoder\.res{stage + 1}", f"Encoder.layer{stage}") for stage in (1, 2, 3, 4)),
+    (r"^Encoder", "encoder.features"),
+    *((rf"^Decoder\.RF{4 - index}", f"refinements.{index}") for index in range(3)),
+    *((rf"conv_{side[0]}{index + 1}", f"{side}.{index}") for side in ("left", "right") for index in (0, 1)),
+    (r"^Decoder\.GC", "global_convolution"),
+    (r"^Decoder\.convG1", "matched.first"),
+    (r"^Decoder\.convG2", "matched.second"),
+    (r"^Decoder\.pred2", "predictor"),
+    (r"convFS1", "project"),
+    (r"convFS2", "skip.first"),
+    (r"convFS3", "skip.second"),
+    (r"convMM1", "merged.first"),
+    (r"convMM2", "merged.second"),
+]
+
+
+def is_rgmp(state: dict[str, Tensor]) -> bool:
+    return "module.Encoder.conv1_p.weight" in state
+
+
+def from_rgmp(state: dict[str, Tensor]) -> tuple[Rgmp, dict[str, Tensor]]:
+    """The network that RGMP's `weights.pth` is for, and its weights, less the heads that only its training used."""
+    side_heads = ("Decoder.pred3.", "Decoder.pred4.", "Decoder.pred5.")
+    state = {name: value for name, value in rename(state, _RGMP_NAMES).items() if not name.startswith(side_heads)}
+    return Rgmp("resnet50.tv_in1k", pretrained=False), state
 
 
 def is_tmo(state: dict[str, Tensor]) -> bool:

@@ -13,7 +13,7 @@ from movos.inference.recipe import Recipe
 from movos.inference.zoom import crop, zoom_window
 from movos.media.pictures import resize
 from movos.models.motion_as_option import MotionAsOption
-from movos.models.placement import fitted_shape, inference_copy, to_batch
+from movos.models.placement import fitted_shape, inference_copy, mean_of_probabilities, to_batch
 
 # A frame and its flow picture, which is None where there is no motion to be had.
 Shot = tuple[np.ndarray, np.ndarray | None]
@@ -46,10 +46,14 @@ class Predictor:
     def needs_flow(self) -> bool:
         return self.protocol != "image"
 
-    def stream(self, shots: Iterable[Shot]) -> Iterator[np.ndarray]:
-        """The (H, W) float32 logits of each frame of one video, as soon as that frame has come in."""
+    @property
+    def remembers(self) -> bool:
+        return False
+
+    def stream(self, shots: Iterable[Shot]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each frame of one video with its (H, W) float32 logits, as soon as that frame has come in."""
         for image, flow in shots:
-            yield self._frame(image, flow)
+            yield image, self._frame(image, flow)
 
     def _frame(self, image: np.ndarray, flow: np.ndarray | None) -> np.ndarray:
         protocol, flow = ("image", image) if flow is None else (self.protocol, flow)
@@ -67,17 +71,14 @@ class Predictor:
         outputs, choices = [], []
         for each_size in sizes or [size]:
             inputs = self._input(image, image.shape, each_size), self._input(flow, image.shape, each_size)
-            with torch.autocast(inputs[0].device.type, enabled=False):
-                logits, chose_flow = predict(self.network, *inputs, protocol, self.recipe)
+            logits, chose_flow = predict(self.network, *inputs, protocol, self.recipe)
             choices += [] if chose_flow is None else chose_flow.tolist()
             for mirrored, plane in enumerate(logits[:, 0].float().cpu().numpy()):
                 plane = cv2.flip(plane, 1) if mirrored else plane
                 outputs.append(cv2.resize(plane, image.shape[1::-1], interpolation=cv2.INTER_CUBIC))
         if choices:
             protocol = "flow" if np.mean(choices) >= 0.5 else "image"
-        if len(outputs) == 1:
-            return outputs[0], protocol
-        return torch.from_numpy(np.stack(outputs)).sigmoid().mean(0).logit(1e-6).numpy(), protocol
+        return mean_of_probabilities(outputs), protocol
 
     def _input(self, picture: np.ndarray, frame: tuple[int, ...], size: int) -> Tensor:
         if self.recipe.keep_aspect:

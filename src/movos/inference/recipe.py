@@ -1,5 +1,6 @@
 """How a network is meant to be run. Weights carry their recipe, and an evaluation may override any field."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from movos.errors import MovosError
@@ -18,6 +19,7 @@ class Recipe:
         zoom_size: the size of a second pass on the object alone, or 0 for none.
         zoom_margin: that pass's window, as a multiple of the object's extent.
         zoom_weight: that pass's share in the logit.
+        scales: for the RGMP refiner, the multiples of `size` that are averaged.
     """
 
     size: int = 384
@@ -28,6 +30,7 @@ class Recipe:
     zoom_size: int = 0
     zoom_margin: float = 1.4
     zoom_weight: float = 0.6
+    scales: Sequence[float] = (0.5, 0.75, 1.0)
 
     def __post_init__(self) -> None:
         if self.size < 32 or self.size % 16:

@@ -93,7 +93,7 @@ class Segmenter:
                 else:
                     yield frame.image, None
 
-        for index, logits in enumerate(self.predictor.stream(shots())):
+        for index, (_, logits) in enumerate(self.predictor.stream(shots())):
             yield SegmentedFrame(**vars(waiting.popleft()), index=index, logits=logits)
 
 

@@ -11,19 +11,21 @@ from torch import Tensor
 
 from movos.errors import MovosError
 from movos.files import replacing
-from movos.flow.estimators import FlowEstimator, Raft, estimator_from
+from movos.flow.estimators import Dis, FlowEstimator, Raft, estimator_from
 from movos.inference import authors
 from movos.inference.recipe import Recipe
+from movos.models.embedding import DeepLabEmbedding, FastEmbedding
 from movos.models.fast import FastNetwork
 from movos.models.motion_as_option import PaperNetwork
 from movos.models.network import Network
 from movos.models.pretrained import load_strictly, read_tensors
+from movos.models.rgmp import Rgmp
 
 FORMAT_VERSION = 1
 # The key of the description, in a safetensors header and in a Lightning checkpoint.
 DESCRIPTION = "movos"
 SHIPPED = Path(__file__).resolve().parents[1] / "weights"
-_NETWORKS: list[type[Network]] = [PaperNetwork, FastNetwork]
+_NETWORKS: list[type[Network]] = [PaperNetwork, FastNetwork, DeepLabEmbedding, FastEmbedding, Rgmp]
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,10 @@ def load_weights(source: str | Path) -> Weights:
         network, state = authors.from_tmo(contents)
         load_strictly(network, state, path)
         return Weights(network, Raft(), Recipe(confidence="official"))
+    if authors.is_rgmp(contents):
+        refiner, state = authors.from_rgmp(contents)
+        load_strictly(refiner, state, path)
+        return Weights(refiner, Dis(), Recipe(size=640))  # As many pixels as a 480p frame.
     if path.suffix == ".safetensors":
         with safe_open(path, "pt") as file:
             description, state = (file.metadata() or {}).get(DESCRIPTION), contents

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import av
 import cv2
@@ -67,7 +67,7 @@ def write_video(path: Path, source: Source, frames: Iterable[Frame], alpha: bool
 class _PictureTrack:
     def __init__(self, output: av.container.OutputContainer, encoding: Encoding, rate: Fraction) -> None:
         self.output = output
-        self.stream: Any = output.add_stream(encoding.codec, rate=rate, options=encoding.options)
+        self.stream = cast(av.VideoStream, output.add_stream(encoding.codec, rate=rate, options=encoding.options))
         self.stream.pix_fmt = encoding.pixels
         context = self.stream.codec_context
         self.stream.time_base = context.time_base = _TIME_BASE

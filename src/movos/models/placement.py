@@ -30,21 +30,30 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
-def inference_copy(network: Module, device: torch.device, precision: str = "auto") -> Module:
-    """A copy that is quick to run and cannot be trained. `precision` is auto, float32 or bfloat16."""
-    if precision == "auto":
-        precision = "bfloat16" if has_fast_bfloat16(device) else "float32"
-    if precision not in {"float32", "bfloat16"}:
+def choose_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
+    if precision not in {"auto", "float32", "bfloat16"}:
         raise MovosError(f"Unknown precision {precision!r}. Choose auto, float32 or bfloat16.")
+    is_half = has_fast_bfloat16(device) if precision == "auto" else precision == "bfloat16"
+    return torch.bfloat16 if is_half else torch.float32
+
+
+def inference_copy(network: Module, device: torch.device, precision: str = "auto") -> Module:
+    """A copy that is quick to run and cannot be trained."""
     network = copy.deepcopy(network).eval().requires_grad_(False)
     for block in [module for module in network.modules() if isinstance(module, ConvBlock)]:
         block[0], block[1] = fuse_conv_bn_eval(block[0], block[1]), nn.Identity()  # type: ignore[type-var, arg-type]
-    return network.to(device, getattr(torch, precision), memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network.to(device, choose_dtype(device, precision), memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 def to_batch(pictures: np.ndarray | Tensor, like: Tensor) -> Tensor:
-    """(B, H, W, 3) uint8 to (B, 3, H, W) in [0, 1], with the device and dtype of `like`."""
-    return torch.as_tensor(pictures, device=like.device).permute(0, 3, 1, 2).to(like.dtype) / 255
+    """(B, H, W, 3) or (B, H, W) in [0, 255] to (B, C, H, W) in [0, 1], with the device and dtype of `like`."""
+    batch = torch.as_tensor(pictures, device=like.device)
+    return (batch[:, None] if batch.ndim == 3 else batch.permute(0, 3, 1, 2)).to(like.dtype) / 255
+
+
+def mean_of_probabilities(logits: list[np.ndarray]) -> np.ndarray:
+    """The logit of the mean probability."""
+    return logits[0] if len(logits) == 1 else torch.from_numpy(np.stack(logits)).sigmoid().mean(0).logit(1e-6).numpy()
 
 
 def fitted_shape(frame: tuple[int, ...], size: int, multiple: int = 16) -> tuple[int, int]:

@@ -13,12 +13,16 @@ from pytorch_lightning.utilities.types import OptimizerLRScheduler
 
 from movos.data.clips import Clip
 from movos.data.flow_cache import FlowCache
+from movos.inference.crf_predictor import Crf
 from movos.inference.weights import DESCRIPTION, Weights
 from movos.media.masks import write_mask
 from movos.metrics.j_and_f import JAndF
 from movos.metrics.report import Report
 from movos.metrics.scoring import Scoring
 from movos.progress import track
+
+# Yields (stem, logits) for at least the annotated frames of a clip, in order.
+ClipSegmenter = Callable[[Clip], Iterator[tuple[str, np.ndarray]]]
 
 
 @dataclass(frozen=True)
@@ -50,15 +54,18 @@ class BaseModule(LightningModule, ABC):
 
     report: Report
 
-    def __init__(self, weights: Weights, optimisation: Optimisation | None) -> None:
+    def __init__(self, weights: Weights, optimisation: Optimisation | None, crf: Crf | None, precision: str) -> None:
         super().__init__()
-        self.weights = weights
-        self.network = weights.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.weights, self.crf, self.inference_precision = weights, crf, precision
+        self.network = weights.network.to(memory_format=torch.channels_last)
         self._optimisation = optimisation
 
     @abstractmethod
-    def clip_segmenter(self, flows: FlowCache) -> Callable[[Clip], Iterator[tuple[str, np.ndarray]]]:
-        """A function that yields (stem, mask) for at least the annotated frames of a clip, in order."""
+    def clip_segmenter(self, flows: FlowCache) -> ClipSegmenter: ...
+
+    def given_frame(self, clip: Clip) -> str | None:
+        """The frame whose true mask the method is handed, which is never scored."""
+        return None
 
     @property
     def optimisation(self) -> Optimisation:
@@ -89,13 +96,16 @@ class BaseModule(LightningModule, ABC):
     def _evaluate(self, shard: Shard, stage: str, mask_folder: Path | None) -> Report:
         metric = JAndF(shard.all_names).to(self.device)
         segment = self.clip_segmenter(shard.flows)
-        for clip in track(shard.clips, f"Scoring ({stage})", unit="clip"):
-            scored = set(shard.scoring.candidates(list(clip.masks)))
-            for stem, mask in segment(clip):
-                if mask_folder and stem in clip.masks:
-                    write_mask(mask_folder / clip.name / f"{stem}.png", mask)
-                if stem in scored and shard.scoring.counts(truth := clip.truth(stem, mask.shape)):
-                    metric.update(torch.from_numpy(mask), torch.from_numpy(truth), clip.name)
+        # The training precision must not reach in here, or scores would differ from those of `movos segment`.
+        with torch.autocast(self.device.type, enabled=False):
+            for clip in track(shard.clips, f"Scoring ({stage})", unit="clip"):
+                scored = set(shard.scoring.candidates(list(clip.masks))) - {self.given_frame(clip)}
+                for stem, logits in segment(clip):
+                    mask = logits > 0
+                    if mask_folder and stem in clip.masks:
+                        write_mask(mask_folder / clip.name / f"{stem}.png", mask)
+                    if stem in scored and shard.scoring.counts(truth := clip.truth(stem, mask.shape)):
+                        metric.update(torch.from_numpy(mask), torch.from_numpy(truth), clip.name)
         scores = {f"{stage}/{name}": value.to(self.device) for name, value in metric.compute().items()}
         self.log_dict(scores, batch_size=1, sync_dist=True)
         return metric.report()

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from safetensors.numpy import load_file, save_file
 
-from movos.data.mixed_examples import Draw, Example, MixedExamples
+from movos.data.examples import Example
+from movos.data.mixed_examples import Draw, MixedExamples
 from movos.data.views import View
 from movos.files import fingerprint, replacing
 from movos.media.pictures import encode_picture

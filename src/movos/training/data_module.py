@@ -66,13 +66,12 @@ class DataModule(LightningDataModule):
         self.videos, self.benchmark, self.cache = videos, benchmark, Path(cache).expanduser()
         self.batch_size, self.workers, self.cache_views = batch_size, workers, cache_views
         self.flows = FlowCache(flow, cache)
-        training_clips = videos.load() if videos else []
-        clips, self.held_out = split_held_out(training_clips, hold_out_every)
+        clips, self.held_out = split_held_out(videos.load() if videos else [], hold_out_every)
         self.examples: Any = None
         if examples:
             self.examples = examples(clips=clips, stills=stills.load() if stills else [], flows=self.flows, seed=seed)
         self.test_clips = benchmark.load() if benchmark else []
-        seen = {clip.fingerprint for clip in training_clips}
+        seen = {clip.fingerprint for clip in clips}
         if leaked := [clip.name for clip in self.test_clips if clip.fingerprint in seen]:
             raise MovosError(f"{leaked[0]} is in both the training data and the benchmark. Train on another split.")
 

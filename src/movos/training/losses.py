@@ -1,5 +1,6 @@
-"""Losses on (B, 1, H, W) foreground logits. `truth` is in [0, 1], and `weight` is 0 where a pixel is ignored."""
+"""Losses. Logits are (B, 1, H, W), `truth` is in [0, 1], and `weight` is 0 where a pixel is ignored."""
 
+import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
@@ -17,3 +18,21 @@ def cross_entropy_and_iou(logits: Tensor, truth: Tensor, weight: Tensor | None =
     # Smoothing of 0.1% of the picture keeps an empty truth from demanding a probability of exactly 0.
     smoothing = truth[0].numel() / 1000
     return cross_entropy(logits, truth, weight) + 1 - ((overlap + smoothing) / (union + smoothing)).mean()
+
+
+def nearest_triplet(embeddings: Tensor, inside: Tensor, anchors: int = 256, margin: float = 0.3) -> Tensor:
+    """The CRF paper's equation 13, with the hinge at zero that it leaves out.
+
+    `embeddings` are (B, T, C, h, w) unit vectors, and `inside` is (B, T, h, w) bool. Anchors come from the first of
+    the T frames, half from each class, and the pools are all pixels of the other frames.
+    """
+    vectors, inside = embeddings.flatten(3).transpose(2, 3), inside.flatten(2)
+    share = inside[:, 0].float().mean(1, keepdim=True)
+    chosen = torch.multinomial(1 / torch.where(inside[:, 0], share, 1 - share), anchors, replacement=True)
+    anchor_vectors = vectors[:, 0].take_along_dim(chosen[..., None], dim=1)
+    same = inside[:, 0].gather(1, chosen)[..., None] == inside[:, 1:].flatten(1)[:, None]
+    with torch.autocast(vectors.device.type, enabled=False):
+        distances = 2 - 2 * anchor_vectors @ vectors[:, 1:].flatten(1, 2).mT
+    # No distance between unit vectors is above 4, so 5 stands for an empty pool.
+    positive, negative = distances.masked_fill(~same, 5).min(2).values, distances.masked_fill(same, 5).min(2).values
+    return ((positive - negative + margin).relu() * same.any(2)).mean()

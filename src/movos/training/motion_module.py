@@ -1,32 +1,40 @@
 """The LightningModule of the motion-as-option network."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
+from movos.crf.solve import solve
 from movos.data.clips import Clip
 from movos.data.flow_cache import FlowCache
+from movos.inference.crf_predictor import Crf
 from movos.inference.predictor import Augmentation, Predictor
 from movos.inference.weights import Weights
 from movos.media.pictures import read_picture
+from movos.models.motion_as_option import MotionAsOption
 from movos.models.placement import to_batch
-from movos.training.base_module import BaseModule, Optimisation
+from movos.training.base_module import BaseModule, ClipSegmenter, Optimisation
 
 
 class MotionModule(BaseModule):
+    """With `crf`, the CRF refines the network's output at test time."""
+
+    network: MotionAsOption
+
     def __init__(
         self,
         weights: Weights,
         optimisation: Optimisation | None = None,
+        crf: Crf | None = None,
+        precision: str = "auto",
         protocol: str = "selection",
         augmentation: Augmentation | None = None,
-        precision: str = "auto",
     ) -> None:
-        super().__init__(weights, optimisation)
-        self.protocol, self.augmentation, self.inference_precision = protocol, augmentation, precision
+        super().__init__(weights, optimisation, crf, precision)
+        self.protocol, self.augmentation = protocol, augmentation
 
     def training_step(self, batch: dict[str, Tensor]) -> Tensor:
         like = next(self.parameters())
@@ -40,18 +48,22 @@ class MotionModule(BaseModule):
         self.log("train/loss", loss, prog_bar=True)
         return loss
 
-    def clip_segmenter(self, flows: FlowCache) -> Callable[[Clip], Iterator[tuple[str, np.ndarray]]]:
+    def clip_segmenter(self, flows: FlowCache) -> ClipSegmenter:
+        precision, crf = self.inference_precision, self.crf
         predictor = Predictor(
-            self.network, self.weights.recipe, self.device, self.protocol, self.augmentation, self.inference_precision
+            self.network, self.weights.recipe, self.device, self.protocol, self.augmentation, precision
         )
+        refiner = crf.load_refiner(self.device, precision) if crf else None
 
         def segment(clip: Clip) -> Iterator[tuple[str, np.ndarray]]:
-            stems = list(clip.masks)
+            # Most frames of the sparse benchmarks can be skipped, unless frames depend on each other.
+            stems = list(clip.frames if crf or predictor.remembers else clip.masks)
             with_flow = predictor.needs_flow and len(clip.frames) > 1
-            shots = (
+            scored = predictor.stream(
                 (read_picture(clip.frames[stem]), flows.picture(clip, stem) if with_flow else None) for stem in stems
             )
-            return zip(stems, (logits > 0 for logits in predictor.stream(shots)), strict=True)
+            logits = solve(scored, crf.settings, flows.estimator, refiner) if crf else (each for _, each in scored)
+            return zip(stems, logits, strict=True)
 
         return segment
 

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+DEMO := outputs/demo
+PROTOCOLS := flow,image,input_fusion,feature_fusion,output_fusion,selection
+
+.PHONY: install demo test lint
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --editable '.[dev]'
+	touch $@
+
+demo: install
+	rm -rf $(DEMO)
+	@echo "== An untrained network, on unseen generated clips"
+	$(BIN)/movos train +exp=demo trainer.max_steps=0 hydra.run.dir=$(DEMO)/untrained
+	@echo "== The same network, trained"
+	$(BIN)/movos train +exp=demo hydra.run.dir=$(DEMO)/trained
+	@echo "== The six test protocols"
+	$(BIN)/movos eval -m weights=$(DEMO)/trained/weights.safetensors benchmark=synthetic protocol=$(PROTOCOLS) \
+		hydra.sweep.dir=$(DEMO)/protocols > $(DEMO)/protocols.log
+	$(BIN)/movos table $(DEMO)/protocols
+	@echo "== Overlay videos, from that network and from the shipped weights"
+	$(BIN)/python -m movos.data.sample_clip $(DEMO)/clip.mp4
+	$(BIN)/movos segment $(DEMO)/clip.mp4 -o $(DEMO)/overlay_trained.mp4 --weights $(DEMO)/trained/weights.safetensors
+	$(BIN)/movos segment $(DEMO)/clip.mp4 -o $(DEMO)/overlay_fast.mp4
+	@ls $(DEMO)/overlay_*.mp4
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

@@ -1,0 +1,2 @@
+# Training ends without a test.
+{}

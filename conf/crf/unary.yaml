@@ -1,0 +1,3 @@
+defaults: [pairwise, _self_]
+settings:
+  alpha: 0.0

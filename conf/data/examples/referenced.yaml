@@ -1,0 +1,6 @@
+_target_: movos.data.referenced_examples.ReferencedExamples
+_partial_: true
+video_share: 0.25
+shape: ["${size}", "${size}"]
+steps: 1
+consecutive: false

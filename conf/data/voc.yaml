@@ -1,0 +1,4 @@
+defaults: [stills, _self_]
+stills:
+  _target_: movos.data.still_sets.PascalVoc
+  root: ${paths.voc}

@@ -1,0 +1,6 @@
+_target_: movos.models.embedding.DeepLabEmbedding
+backbone: ${backbone.name}
+pretrained: ${backbone.pretrained}
+width: 128
+dilated: true  # For ResNets.
+size: ${size}

@@ -1,0 +1,4 @@
+_target_: movos.models.rgmp.Rgmp
+backbone: ${backbone.name}
+pretrained: ${backbone.pretrained}
+width: 256

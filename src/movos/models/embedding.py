@@ -1,0 +1,62 @@
+"""The networks behind the CRF's unary term. They give each pixel a unit vector."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import interpolate, normalize
+
+from movos.models.backbones import create_backbone
+from movos.models.fast import DETAIL_CHANNELS, FrozenAppearance, Upsampling
+from movos.models.network import Network
+from movos.models.pretrained import Pretrained
+
+
+class Embedding(Network):
+    def forward(self, image: Tensor) -> Tensor:
+        """(B, 3, H, W) RGB in [0, 1] to (B, width, h, w) float32 unit vectors."""
+        coarse, fine = self.levels(image)
+        return normalize((fine + interpolate(coarse, fine.shape[2:], mode="bilinear")).float())
+
+    def levels(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        """A map that knows what things are, and a finer one that knows where they end."""
+        raise NotImplementedError
+
+
+class DeepLabEmbedding(Embedding):
+    """DeepLab v2's sum of four atrous convolutions, at stride 8. `dilated` keeps a ResNet itself at that stride."""
+
+    kind = "deeplab_embedding"
+
+    def __init__(
+        self, backbone: str, pretrained: Pretrained, width: int = 128, dilated: bool = True, size: int = 384
+    ) -> None:
+        super().__init__(backbone=backbone, width=width, dilated=dilated, size=size)
+        self.backbone = create_backbone(backbone, pretrained, size, dilated and "resnet" in backbone)
+        _, stride8, _, deepest = self.backbone.channels
+        self.atrous = nn.ModuleList(
+            nn.Conv2d(deepest, width, 3, padding=rate, dilation=rate) for rate in (6, 12, 18, 24)
+        )
+        # Backbones that cannot be dilated would otherwise give edges at stride 32.
+        self.skip = nn.Conv2d(stride8, width, 1)
+
+    def levels(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        _, stride8, _, deepest = self.backbone(image)
+        return torch.stack([branch(deepest) for branch in self.atrous]).sum(0), self.skip(stride8)
+
+
+class FastEmbedding(Embedding):
+    """The fast network's appearance encoder, at stride 4."""
+
+    kind = "fast_embedding"
+
+    def __init__(self, backbone: str, pretrained: Pretrained, width: int = 128) -> None:
+        super().__init__(backbone=backbone, width=width)
+        self.encoder = FrozenAppearance(backbone, pretrained, width)
+        self.to_stride8 = Upsampling(width, DETAIL_CHANNELS[1])
+        self.to_stride4 = Upsampling(DETAIL_CHANNELS[1], DETAIL_CHANNELS[0])
+        self.detail = nn.Conv2d(DETAIL_CHANNELS[0], width, 1, bias=False)
+        # Training then starts from DINOv2's own notion of likeness.
+        nn.init.zeros_(self.detail.weight)
+
+    def levels(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        stride4, stride8, coarse = self.encoder(image)
+        return coarse, self.detail(self.to_stride4(self.to_stride8(coarse, stride8), stride4))

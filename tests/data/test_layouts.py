@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+from support import box, save, save_all, save_palette
+
+from movos.data.benchmarks import Davis, Fbms, FolderSet, LongVideos, YouTubeObjects, read_fbms_mask
+from movos.data.still_sets import Duts, PascalVoc
+from movos.errors import MovosError
+
+IMAGE, MASK = np.zeros((24, 32, 3), np.uint8), box(8, 8, 16, 24)
+
+
+def summary(data_set):
+    """Each clip's frame count and annotated stems, after checking that every mask reads as MASK."""
+    clips = data_set.load()
+    assert all(np.array_equal(clip.truth(stem, IMAGE.shape), MASK) for clip in clips for stem in clip.masks)
+    return {clip.name: (len(clip.frames), list(clip.masks)) for clip in clips}
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8", newline="")
+
+
+@pytest.fixture
+def davis(tmp_path):
+    for name in ("bear", "cows"):
+        save_all(tmp_path / "DAVIS/JPEGImages/480p" / name, [IMAGE] * 2, "{:05d}.jpg")
+        save_all(tmp_path / "DAVIS/Annotations/480p" / name, [MASK] * 2)
+    return tmp_path / "DAVIS"
+
+
+def test_davis_2016_download(davis):
+    write(davis / "ImageSets/480p/val.txt", "/JPEGImages/480p/cows/00000.jpg /Annotations/480p/cows/00000.png \n")
+    assert summary(Davis(davis.parent)) == {"cows": (2, ["00000", "00001"])}
+    (davis / "Annotations/480p/cows/00001.png").unlink()
+    with pytest.raises(MovosError, match=r"cows .* lacks frames or masks"):
+        Davis(davis.parent).load()
+
+
+def test_davis_2017_download_with_a_list_saved_on_windows(davis):
+    write(davis / "ImageSets/2016/train.txt", "\ufeffbear\r\n\r\n")
+    save_palette(davis / "Annotations/480p/bear/00000.png", MASK + 255 * box(0, 0, 2, 2))
+    assert summary(Davis(root=davis, split="train")) == {"bear": (2, ["00000", "00001"])}
+
+
+def test_fbms_download(tmp_path):
+    cars, cats = tmp_path / "FBMS/Testset/cars1", tmp_path / "FBMS/Testset/cats01"
+    for number in (1, 2, 10):
+        save(cars / f"cars1_{number:02d}.jpg", IMAGE)
+        save(cats / f"cats01_{number:04d}.jpg", IMAGE)
+    save(cars / "GroundTruth/cars1_010.pgm", MASK.astype(np.uint8) * 60)
+    save(cats / "GroundTruth/cats01_0002_gt.ppm", np.where(MASK[..., None], [0, 0, 255], 255).astype(np.uint8))
+    save(cats / "GroundTruth/cats01_0001.pgm", ~MASK)
+    save(cats / "GroundTruth/cats01_PROB_0010_gt.ppm", IMAGE)
+    assert summary(Fbms(tmp_path)) == {"cars1": (3, ["cars1_10"]), "cats01": (3, ["cats01_0002"])}
+
+
+@pytest.mark.parametrize(("name", "found"), [("marple2", [0, 0, 1]), ("marple7", [1, 1, 1]), ("cars1", [0, 1, 1])])
+def test_fbms_cuts(name, found, tmp_path):
+    path = save(tmp_path / name / "GroundTruth/a.pgm", np.uint8([[20, 60, 255]]))
+    assert read_fbms_mask(path)[0].tolist() == found
+
+
+def test_youtube_objects_download(tmp_path):
+    shot = "cat/data/0001/shots/003"
+    for number in (1, 2, 11):
+        save(tmp_path / "YouTube-Objects" / shot / f"frame{number:04d}.jpg", IMAGE)
+    larger = np.kron(MASK, np.ones((2, 2), bool))
+    for number in (11, 21):
+        save(tmp_path / "YouTube-Objects/youtube_masks" / shot / f"labels/{number:05d}.jpg", larger)
+    assert summary(YouTubeObjects(tmp_path)) == {"cat/0001": (3, ["frame0011"])}
+
+
+@pytest.mark.parametrize(
+    ("data_set", "folder", "name"),
+    [(Fbms, "FBMS/TestSet", "cars1"), (YouTubeObjects, "YTOBJ", "cat/0001"), (LongVideos, "LVID", "rat")],
+)
+def test_repacks(data_set, folder, name, tmp_path):
+    save_all(tmp_path / folder / "JPEGImages" / name, [IMAGE] * 3, "{:05d}.jpg")
+    save(tmp_path / folder / "Annotations" / name / "00001.png", MASK)
+    assert summary(data_set(tmp_path)) == {name: (3, ["00001"])}
+    assert data_set(tmp_path).load()[0].flows == tmp_path / folder / "JPEGFlows" / name
+
+
+@pytest.mark.parametrize("sequence", ["", "walk"])
+def test_own_folder(sequence, tmp_path):
+    save_all(tmp_path / "mine/frames" / sequence, [IMAGE] * 2, "{}.jpg")
+    save(tmp_path / "mine/masks" / sequence / "1.png", MASK)
+    assert summary(FolderSet(root=tmp_path / "mine")) == {sequence or "mine": (2, ["1"])}
+
+
+@pytest.mark.parametrize(
+    ("images", "masks"), [("DUTS-TR/DUTS-TR-Image", "DUTS-TR/DUTS-TR-Mask"), ("JPEGImages", "Annotations")]
+)
+def test_duts_pairs_by_name(images, masks, tmp_path):
+    for name in ("a_orphan.jpg", "b.jpg", "b.png"):
+        save(tmp_path / "DUTS" / images / name, IMAGE)
+    for name in ("b.png", "c_orphan.png"):
+        save(tmp_path / "DUTS" / masks / name, MASK)
+    assert [(still.image.name, still.mask.name) for still in Duts(tmp_path).load()] == [("b.jpg", "b.png")]
+
+
+def test_real_layouts(real_data, movos, capsys):
+    assert [clip.name for clip in Davis(real_data).load()] == ["car-shadow", "libby", "motocross-jump"]
+    assert len(PascalVoc(real_data).load()) == 44
+    movos("data", real_data)
+    lines = capsys.readouterr().out.splitlines()
+    assert "partial: 6 of 50 sequences" in lines[0]
+    assert "missing: get it from https://lmb" in lines[2]

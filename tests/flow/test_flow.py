@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+import torch
+from support import scene
+from torchvision.models.optical_flow import raft_large
+from torchvision.utils import flow_to_image
+
+from movos.errors import MovosError
+from movos.flow.camera import remove_camera_motion
+from movos.flow.colour import flow_to_picture
+from movos.flow.estimators import Dis, Noise, Raft, estimator_from, paper_estimator
+from movos.flow.warping import consistent, pixel_grid
+
+
+def test_colours_are_torchvisions():
+    flow = np.random.default_rng(0).normal(0, 5, (40, 50, 2)).astype(np.float32)
+    expected = flow_to_image(torch.from_numpy(flow).permute(2, 0, 1)).permute(1, 2, 0).numpy()
+    assert np.abs(flow_to_picture(flow).astype(int) - expected).max() <= 2
+    assert flow_to_picture(flow * 0).min() == 255
+
+
+def test_dis_finds_a_shift():
+    image = scene(1, 128)[0][0]
+    flow = Dis().field(image, np.roll(image, (2, -3), (0, 1)))
+    assert np.median(flow, (0, 1)) == pytest.approx([-3, 2], abs=0.2)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (7, 9), (12, 900), (900, 12), (33, 1999)])
+@pytest.mark.parametrize("estimator", [Dis(), Dis(512, remove_camera=True)])
+def test_dis_on_any_frame_size(shape, estimator):
+    image = np.random.default_rng(0).integers(0, 255, (*shape, 3), np.uint8)
+    assert estimator.field(image, image).shape == (*shape, 2)
+    assert estimator.picture(image, image).min() > 250
+
+
+def test_camera_motion_is_removed_and_the_objects_stays():
+    flow = pixel_grid((90, 120)) * 0.03 + np.float32([4, -1])
+    flow[30:60, 40:80] += [2, 0]
+    own = remove_camera_motion(flow)
+    assert np.abs(own[:25]).max() < 0.05
+    assert own[45, 60] == pytest.approx([2, 0], abs=0.05)
+
+
+def test_forward_backward_check():
+    forward = np.full((10, 20, 2), [3, 0], np.float32)
+    backward = -forward
+    backward[5:] = 0
+    kept = consistent(forward, backward)
+    assert kept[:5, :17].all()
+    assert not kept[5:].any()
+    assert not kept[:, 17:].any()
+
+
+def test_raft_from_a_local_file_matches_torchvision(tmp_path):
+    network = raft_large().eval()
+    torch.save(network.state_dict(), tmp_path / "raft.pth")
+    raft, (images, _) = Raft(iterations=2, weights=str(tmp_path / "raft.pth")), scene(2, 192)
+    first, second = (torch.from_numpy(image).permute(2, 0, 1)[None].contiguous() / 127.5 - 1 for image in images)
+    expected = network(first, second, num_flow_updates=2)[-1][0].permute(1, 2, 0).detach().numpy()
+    assert np.abs(raft.field(*images) - expected).max() < 0.02
+    assert raft.field(images[0][:50, :133], images[1][:50, :133]).shape == (50, 133, 2)
+
+
+def test_raft_without_weights_names_the_way_out(tmp_path):
+    with pytest.raises(MovosError, match="flow=dis"):
+        Raft(weights=str(tmp_path / "none.pth")).field(*scene(2)[0])
+
+
+def test_descriptions():
+    for estimator in (Dis(512, True), Raft(12), Noise()):
+        assert estimator_from(estimator.describe()) == estimator
+    assert (paper_estimator(True), paper_estimator("mit.bin"), paper_estimator(False)) == (Raft(), Raft(), Dis())

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from PIL import Image
+from support import box, save, save_palette
+
+from movos.errors import MovosError
+from movos.media.masks import read_mask
+from movos.media.pictures import read_picture
+
+MASK = box(8, 8, 16, 24)
+GREY = MASK.astype(np.uint8) * 255
+
+
+@pytest.mark.parametrize(
+    "picture",
+    [
+        Image.fromarray(GREY),
+        Image.fromarray(MASK),
+        Image.fromarray(MASK.astype(np.uint8)),
+        Image.fromarray(np.where(MASK, 254, 3).astype(np.uint8)),
+        Image.fromarray(MASK.astype(np.uint16) * 65535),
+        Image.fromarray(GREY).convert("LA"),
+        Image.fromarray(GREY).convert("P"),
+        Image.fromarray(GREY).convert("RGB").quantize(2),
+        Image.fromarray(GREY).convert("RGBA"),
+        Image.fromarray(np.dstack([GREY * 0, GREY * 0, GREY // 4])),
+        Image.fromarray(np.dstack([GREY * 0 + 255, ~GREY, ~GREY])),
+        Image.fromarray(np.dstack([GREY * 0, GREY * 0, GREY * 0, GREY])),
+    ],
+    ids=["grey", "1-bit", "0/1", "hazy", "16-bit", "LA", "P", "optimised", "RGBA", "blue", "on white", "alpha"],
+)
+def test_every_way_to_save_a_mask(picture, tmp_path):
+    picture.save(tmp_path / "mask.png")
+    assert np.array_equal(read_mask(tmp_path / "mask.png"), MASK)
+
+
+def test_palette_objects_are_merged_and_void_is_background(tmp_path):
+    ids = MASK + 2 * box(0, 0, 4, 4) + 255 * box(20, 0, 24, 32)
+    assert np.array_equal(read_mask(save_palette(tmp_path / "mask.png", ids)), MASK | box(0, 0, 4, 4))
+
+
+def test_haze_in_a_folder_of_soft_masks_is_no_object(tmp_path):
+    save(tmp_path / "0.png", GREY)
+    assert not read_mask(save(tmp_path / "1.png", GREY // 100)).any()
+
+
+def test_real_masks(real_data):
+    for path in (real_data / "masks").iterdir():
+        assert 0.005 < read_mask(path).mean() < 0.5, path
+
+
+def test_exif_orientation_and_deep_grey(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    stored = save(tmp_path / "turned.png", np.rot90(GREY), exif=exif)
+    assert np.array_equal(read_picture(stored)[..., 0], GREY)
+    assert read_picture(save(tmp_path / "deep.png", np.full((4, 4), 0x8000, np.uint16))).max() == 128
+
+
+def test_a_cut_off_picture_is_an_error(tmp_path):
+    path = save(tmp_path / "frame.jpg", np.random.default_rng(0).integers(0, 255, (64, 64, 3), np.uint8))
+    path.write_bytes(path.read_bytes()[:1500])
+    with pytest.raises(MovosError, match=r"frame\.jpg"):
+        read_picture(path)

@@ -1,0 +1,100 @@
+import re
+
+import pytest
+import torch
+from huggingface_hub import constants
+from safetensors.torch import load_file, save_file
+from torch.nn.functional import interpolate
+from transformers import Dinov2Model, SegformerConfig, SegformerModel
+
+from movos.errors import MovosError
+from movos.models.backbones import create_backbone
+from movos.models.dinov2 import REPOSITORY, Dinov2
+from movos.models.embedding import DeepLabEmbedding, FastEmbedding
+from movos.models.fast import FastNetwork
+from movos.models.layers import Normalise
+from movos.models.motion_as_option import PaperNetwork
+from movos.models.placement import inference_copy
+from movos.models.pretrained import pretrained_file
+
+
+@pytest.mark.parametrize(
+    "name", ["tiny", "resnet18", "resnet50", "mit_b1", "dinov2_s", "convnext_atto", "swin_tiny_patch4_window7_224"]
+)
+def test_backbone_contract(name):
+    backbone = create_backbone(name, pretrained=False, size=64).eval()
+    shapes = [tuple(level.shape) for level in backbone(torch.rand(2, 3, 64, 64))]
+    assert shapes == [(2, width, side, side) for width, side in zip(backbone.channels, (16, 8, 4, 2), strict=True)]
+
+
+@pytest.mark.parametrize(("name", "millions"), [("mit_b1", 33.59), ("resnet101", 93.01)])
+def test_sizes_are_the_official_ones(name, millions):
+    count = sum(weight.numel() for weight in PaperNetwork(name, pretrained=False).parameters())
+    assert round(count / 1e6, 2) == millions
+
+
+def test_mit_matches_transformers(tmp_path):
+    config = SegformerConfig(hidden_sizes=[64, 128, 320, 512], depths=[2, 2, 2, 2], num_attention_heads=[1, 2, 5, 8])
+    theirs = SegformerModel(config).eval()
+    for weight in theirs.parameters():
+        weight.data += 0.03 * torch.randn_like(weight)
+    # Saving restores the key names of the hub's file.
+    theirs.save_pretrained(tmp_path)
+    state = {f"segformer.{name}": value for name, value in load_file(tmp_path / "model.safetensors").items()}
+    assert "segformer.encoder.block.0.0.attention.self.key.weight" in state
+    torch.save(state | {"classifier.weight": torch.zeros(1)}, tmp_path / "pytorch_model.bin")
+    image = torch.rand(1, 3, 96, 64)
+    expected = theirs(Normalise()(image), output_hidden_states=True).hidden_states
+    for level, reference in zip(create_backbone("mit_b1", str(tmp_path)).eval()(image), expected, strict=True):
+        torch.testing.assert_close(level, reference, atol=1e-4, rtol=0)
+
+
+def test_dinov2_matches_transformers():
+    image = torch.rand(1, 3, 96, 160)
+    theirs = Dinov2Model.from_pretrained(REPOSITORY)(Normalise()(interpolate(image, (84, 140), mode="bilinear")))
+    ours = Dinov2([12], pretrained=True)(image)[0].flatten(2).mT
+    torch.testing.assert_close(ours, theirs.last_hidden_state[:, 1:], atol=1e-3, rtol=0)
+
+
+def test_pretrained_weights_from_the_hub_and_from_a_path(tmp_path):
+    state = load_file(pretrained_file(True, "timm/resnet18.a1_in1k"))
+    assert torch.equal(create_backbone("resnet18.a1_in1k", True).features.conv1.weight, state["conv1.weight"])
+    save_file(state | {"conv1.weight": state["conv1.weight"] + 1}, tmp_path / "own.safetensors")
+    local = create_backbone("resnet18", str(tmp_path / "own.safetensors"))
+    assert torch.equal(local.features.conv1.weight, state["conv1.weight"] + 1)
+    with pytest.raises(MovosError, match=r"backbone\.pretrained"):
+        create_backbone("resnet50", str(tmp_path / "own.safetensors"))
+
+
+@pytest.mark.parametrize("name", ["mit_b1", "resnet101.tv_in1k", "dinov2_s"])
+def test_no_silent_random_start(name, monkeypatch, tmp_path):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(MovosError, match=re.escape("backbone.pretrained=false")):
+        create_backbone(name, pretrained=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("resnet51x", "resnet51q"), ("vit_tiny_patch16_224", "3 feature levels"), ("hf-hub:timm/resnet18", "no model")],
+)
+def test_unusable_backbones(name, message):
+    with pytest.raises(MovosError, match=message):
+        create_backbone(name, pretrained=False)
+
+
+def test_inference_copy_computes_the_same_and_leaves_the_original():
+    network, image = FastNetwork("dinov2_s", pretrained=False), torch.rand(2, 3, 64, 96)
+    network(image, image)  # Moves the BatchNorm statistics off their start.
+    copy = inference_copy(network, torch.device("cpu"), "float32")
+    assert network.training
+    torch.testing.assert_close(copy(image, image), network.eval()(image, image), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("network", "backbone", "side"),
+    [(DeepLabEmbedding, "resnet18", 8), (DeepLabEmbedding, "mit_b1", 8), (FastEmbedding, "dinov2_s", 16)],
+)
+def test_embeddings_are_unit_vectors(network, backbone, side):
+    embedding = network(backbone, pretrained=False)(torch.rand(2, 3, 64, 64))
+    torch.testing.assert_close(embedding.norm(dim=1), torch.ones(2, side, side))

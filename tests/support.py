@@ -1,0 +1,83 @@
+"""Makers of test files."""
+
+import json
+import os
+import subprocess
+import sys
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+from PIL import Image
+
+from movos.data.scenes import draw_scene
+
+ROOT = Path(__file__).resolve().parents[1]
+REAL_DATA = Path(os.environ.get("MOVOS_TEST_DATA", ROOT.parent / "shared/data"))
+# Overrides that shrink any run on the generated set to a second or two.
+SMALL = ["data.videos.clips=4", "data.stills.count=4", "benchmark.clips=3", "benchmark.frames=4", "data.batch_size=2"]
+
+
+def scene(frames=6, size=96, seed=0):
+    images, masks = zip(*draw_scene(frames, size, np.random.default_rng(seed)), strict=True)
+    return list(images), list(masks)
+
+
+def box(top, left, bottom, right, shape=(24, 32)):
+    mask = np.zeros(shape, bool)
+    mask[top:bottom, left:right] = True
+    return mask
+
+
+def save(path, array, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(array.astype(np.uint8) * 255 if array.dtype == bool else array).save(path, **options)
+    return path
+
+
+def save_all(folder, arrays, name="{:05d}.png"):
+    for index, array in enumerate(arrays):
+        save(folder / name.format(index), array)
+    return folder
+
+
+def save_palette(path, ids):
+    picture = Image.fromarray(ids.astype(np.uint8))
+    picture.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0, *[9, 9, 99] * 252, 224, 224, 192])
+    path.parent.mkdir(parents=True, exist_ok=True)
+    picture.save(path)
+    return path
+
+
+def make_video(path, images, times_ms=None, sound=None, prepare=None, codec="libx264"):
+    """A video at 25 frames a second, or at `times_ms`, with a 440 Hz tone in the codec `sound`."""
+    times_ms = times_ms or [40 * index for index in range(len(images))]
+    with av.open(str(path), "w") as output:
+        video = output.add_stream(codec, rate=25, options={"crf": "10"} if codec == "libx264" else {})
+        video.height, video.width = images[0].shape[:2]
+        video.codec_context.time_base = Fraction(1, 1000)
+        if prepare:
+            prepare(video)
+        audio = sound and output.add_stream(sound, rate=48000, layout="mono")
+        for image, time in zip(images, times_ms, strict=True):
+            frame = av.VideoFrame.from_ndarray(image)
+            frame.pts, frame.time_base = time, Fraction(1, 1000)
+            output.mux(video.encode(frame))
+        output.mux(video.encode(None))
+        if audio:
+            tone = 0.5 * np.sin(2 * np.pi * 440 * np.arange(48 * (times_ms[-1] + 40)) / 48000)
+            frame = av.AudioFrame.from_ndarray(tone[None].astype(np.float32), "fltp", "mono")
+            frame.sample_rate, frame.pts = 48000, 0
+            output.mux([*audio.encode(frame), *audio.encode(None)])
+    return path
+
+
+def scores(run_folder):
+    return json.loads((run_folder / "scores.json").read_text())
+
+
+def process(*arguments, cwd=ROOT, **environment):
+    """Runs `python ARGUMENTS` as a process of its own."""
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, env=os.environ | environment, capture_output=True, text=True, timeout=900)
