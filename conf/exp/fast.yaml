@@ -9,6 +9,7 @@ defaults:
 size: 288
 data:
   cache_views: true
+  workers: 1
   examples:
     views:
       _target_: movos.data.varied_views.VariedViews
@@ -28,7 +29,7 @@ optimisation:
   cool_down: 0.7
 trainer:
   precision: auto
-  max_steps: 8000
+  max_steps: 7000
   save_every: 1000
 inference:
   size: 320

@@ -32,6 +32,8 @@ def parse_arguments() -> argparse.Namespace:
     )
     add("--preset", default="fast", help="the shipped network to use (default: fast)")
     add("--weights", metavar="W", help="your own weights, or an authors' checkpoint")
+    add("--mask", type=Path, metavar="FIRST.png", help="the first frame's mask: follow that object, with the CRF")
+    add("--crf", help="unary, pairwise or higher_order (default: higher_order with --mask, else none)")
     add("--protocol", default="selection", help="flow, image, or another of the six (default: selection)")
     add("--flow", help="dis or raft (default: what the weights were trained with)")
     add("--device", default="auto", help="such as cpu or cuda:1 (default: a GPU if there is one)")
@@ -45,6 +47,8 @@ def plan_outputs(options: argparse.Namespace) -> "list[Output]":
     from movos.media.outputs import Output
     from movos.media.sources import open_source
 
+    if options.mask and len(options.inputs) > 1:
+        raise MovosError("--mask belongs to one video. Segment each input in a call of its own.")
     outputs = []
     for path in options.inputs:
         source, name = open_source(path), path.resolve().name if path.is_dir() else path.stem
@@ -59,7 +63,7 @@ def plan_outputs(options: argparse.Namespace) -> "list[Output]":
         outputs.append(output)
 
     read = {file.resolve() for output in outputs for file in (output.source.video, *output.source.files) if file}
-    read |= {path.resolve() for path in options.inputs}
+    read |= {path.resolve() for path in (*options.inputs, options.mask) if path}
     for output in outputs:
         if clash := read & {path.resolve() for path in (output.path, *output.files())}:
             raise MovosError(f"{min(clash)} is an input, so nothing is written there. Choose another output.")
@@ -81,10 +85,16 @@ def main() -> None:
         from movos.progress import is_shown, track
 
         segmenter = Segmenter(
-            options.preset, options.weights, options.device, options.protocol, options.flow, options.precision
+            options.preset,
+            options.weights,
+            options.device,
+            options.protocol,
+            options.flow,
+            options.precision,
+            options.crf,
         )
         for path, output in zip(options.inputs, outputs, strict=True):
-            frames = track(segmenter.segment(output.source), path.name, output.source.count)
+            frames = track(segmenter.segment(output.source, options.mask), path.name, output.source.count)
             count = output.write(replace(frame, image=frame.render(output.style)) for frame in frames)
             if is_shown():
                 print(f"{path}: {count} frame(s) written to {output.path}")

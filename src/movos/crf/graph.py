@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.sparse import coo_array
+from scipy import sparse
 
 from movos.crf.superpixels import superpixels
 from movos.flow.camera import remove_camera_motion
@@ -96,5 +96,5 @@ def _likeness(one: np.ndarray, other: np.ndarray, sigma: float) -> np.ndarray:
 
 def _count_pairs(first: np.ndarray, second: np.ndarray) -> Edges:
     shape = (first.max(initial=0) + 1, second.max(initial=0) + 1)
-    counts = coo_array((np.ones(len(first), np.float32), (first, second)), shape).tocsr().tocoo()
+    counts = sparse.coo_array((np.ones(len(first), np.float32), (first, second)), shape).tocsr().tocoo()
     return Edges(counts.row, counts.col, counts.data)

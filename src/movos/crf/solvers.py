@@ -5,8 +5,7 @@ Both solvers lower E(x) = -sum_i field[i] x[i] + sum_e weight[e] [x[first[e]] !=
 """
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import breadth_first_order, maximum_flow
+from scipy import sparse
 
 from movos.crf.graph import Edges
 
@@ -20,7 +19,8 @@ def icm(labels: np.ndarray, field: np.ndarray, edges: Edges, sweeps: int) -> np.
 
     Neighbours that flip together can raise the energy, so of two that both want to, only the keener one does.
     """
-    first, second, _ = edges
+    # With each edge in this order, ties go to the lower index, and no ring of equals can block itself.
+    first, second = np.minimum(edges.first, edges.second), np.maximum(edges.first, edges.second)
     for _ in range(sweeps):
         spins = np.where(labels, 1.0, -1.0)
         gain = -spins * (field + _from_neighbours(spins, edges))
@@ -63,11 +63,11 @@ def _minimum_cut(field: np.ndarray, edges: Edges) -> np.ndarray:
     tails = np.concatenate([edges.first, edges.second, np.where(field > 0, source, nodes)])
     heads = np.concatenate([edges.second, edges.first, np.where(field > 0, nodes, sink)])
     costs = np.concatenate([edges.weight, edges.weight, np.abs(field)])
-    graph = coo_array((costs, (tails.astype(np.int32), heads.astype(np.int32))), (count + 2, count + 2)).tocsr()
+    graph = sparse.coo_array((costs, (tails.astype(np.int32), heads.astype(np.int32))), (count + 2, count + 2)).tocsr()
     # SciPy's capacities are 32-bit integers, and the whole flow must fit in one too.
     graph.data *= 2**30 / max(np.abs(field).sum(), 2 * graph.data.max(), 1e-12)
     graph = graph.rint().astype(np.int32)
-    residual = graph - maximum_flow(graph, source, sink).flow
+    residual = graph - sparse.csgraph.maximum_flow(graph, source, sink).flow
     labels = np.zeros(count + 2, bool)
-    labels[breadth_first_order(residual > 0, source, return_predecessors=False)] = True
+    labels[sparse.csgraph.breadth_first_order(residual > 0, source, return_predecessors=False)] = True
     return labels[:count]

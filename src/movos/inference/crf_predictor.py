@@ -50,6 +50,13 @@ class Crf:
         return RgmpRefiner(weights.network, weights.recipe, device, precision)
 
 
+CRF_ROWS = {
+    "unary": Crf(CrfSettings(alpha=0), refiner=None),
+    "pairwise": Crf(refiner=None),
+    "higher_order": Crf(),
+}
+
+
 class MaskFollower:
     """The CRF as the paper has it: the first frame's mask is given, and followed through the video."""
 

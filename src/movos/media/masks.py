@@ -1,10 +1,12 @@
 """Masks are (H, W) bool arrays, whichever of the many ways the file was saved in."""
 
+import os
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from movos.errors import MovosError
 from movos.files import list_files
 from movos.media.pictures import PICTURE_SUFFIXES, open_upright, write_picture
 
@@ -27,6 +29,23 @@ def read_object_ids(path: Path) -> np.ndarray:
     ids = np.array(open_upright(path))
     ids[ids == VOID] = 0
     return ids
+
+
+def read_first_mask(mask: str | os.PathLike[str] | np.ndarray) -> np.ndarray:
+    """The one object that a user wants followed, from a file or an (H, W) array."""
+    if isinstance(mask, np.ndarray):
+        if mask.ndim != 2:
+            raise MovosError(f"The first mask has shape {mask.shape}. Give a (height, width) array.")
+        return mask >= 128 if mask.max() >= 128 else mask > 0.5
+    path = Path(mask).expanduser()
+    picture = open_upright(path)
+    if picture.mode == "P" and _has_object_palette(picture):
+        ids = read_object_ids(path)
+        if (count := len(np.unique(ids[ids > 0]))) > 1:
+            raise MovosError(f"{path} marks {count} objects, and the CRF follows one. Save each as a mask of its own.")
+    levels = _levels(path)
+    # The mask was drawn to show an object, so faint levels are ids whatever lies beside the file.
+    return levels >= 128 if levels.max() >= 128 else levels > 0
 
 
 def write_mask(path: Path, mask: np.ndarray) -> None:

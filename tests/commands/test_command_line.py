@@ -1,0 +1,87 @@
+import re
+import shutil
+import subprocess
+import sysconfig
+import zipfile
+
+import pytest
+from support import ROOT, SMALL, process, scores
+
+from movos.commands.cli import COMMANDS
+from movos.inference.protocols import PROTOCOLS
+
+
+@pytest.mark.parametrize("arguments", [[], *([command] for command in COMMANDS)])
+def test_help_imports_no_torch(arguments):
+    result = process("-X", "importtime", "-m", "movos", *arguments, "--help")
+    assert result.returncode == 0
+    assert not re.search(r"\| +torch$", result.stderr, re.MULTILINE)
+
+
+def test_the_api_leaves_hydra_and_lightning_alone():
+    code = "import sys; from movos import Segmenter; print({'hydra', 'pytorch_lightning', 'timm'} & set(sys.modules))"
+    assert process("-c", code).stdout.strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["src.train", "+exp=tmo_mitb1"], r"DAVIS 2016 was not found .* paths\.data=DIR"),
+        (["src.train", "trainer.max_step=2"], r"Did you mean trainer\.max_steps\?"),
+        (["src.train", "+exp=tmo_mit"], r"Choose from .* tmo_mitb1"),
+        (["src.train", "+data.batchsize=2"], r"batchsize"),
+        (["src.train", "backbone=timm"], r"backbone\.name"),
+        (["src.eval", "protocl=flow"], r"Did you mean protocol\?"),
+        (["src.eval", "weights={folder}/bad.ckpt", "benchmark=synthetic"], r"bad\.ckpt is damaged.* save it again"),
+    ],
+)
+def test_a_mistake_ends_in_one_message(arguments, message, tmp_path):
+    (tmp_path / "bad.ckpt").write_bytes(b"PK half a file")
+    result = process("-m", *(text.format(folder=tmp_path) for text in arguments), f"paths.output={tmp_path}")
+    assert result.returncode == 1
+    assert re.fullmatch(f"movos: error: .*{message}.*\n", result.stderr)
+
+
+def test_a_sweep_of_protocols_and_its_table(demo_run, demo_weights, movos, tmp_path, capsys):
+    options = [f"weights={demo_weights}", "benchmark=synthetic", "protocol=image,selection"]
+    result = process("-m", "src.eval", "-m", *options, f"hydra.sweep.dir={tmp_path}")
+    assert result.returncode == 0, result.stderr
+    assert scores(tmp_path / "1") == scores(demo_run)
+    movos("table", tmp_path)
+    rows = re.findall(r"\| (protocol=\w+) +\| +([\d.]+)", capsys.readouterr().out)
+    image, selection = (f"{100 * scores(tmp_path / job)['JF']:.1f}" for job in "01")
+    assert rows == [("protocol=image", image), ("protocol=selection", selection)]
+
+
+def test_every_protocol_has_a_config():
+    assert {path.stem for path in (ROOT / "conf/protocol").iterdir()} == set(PROTOCOLS)
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_installed_outside_the_checkout(origin, tmp_path):
+    copy, site = tmp_path / "copy", tmp_path / "site"
+    for folder in ("src", "conf"):
+        shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for file in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / file, copy)
+    if origin == "wheel":
+        assert process("-m", "build", "--no-isolation", cwd=copy).returncode == 0
+        (package,) = (copy / "dist").glob("*.whl")
+        assert "movos/weights/fast.safetensors" in zipfile.ZipFile(package).namelist()
+    else:
+        for step in ("init", "add .", "-c user.name=test -c user.email=test@example.org commit -m test"):
+            subprocess.run(["git", *step.split()], cwd=copy, check=True, capture_output=True)
+        package = f"git+{copy.as_uri()}"
+    installed = process("-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", site, package)
+    assert installed.returncode == 0, installed.stderr
+    assert {path.name.split("-")[0] for path in site.iterdir()} == {"bin", "movos"}
+
+    def run(*arguments):
+        # -S skips the .pth file that points at the checkout.
+        paths = f"{site}:{sysconfig.get_path('purelib')}"
+        result = process("-S", site / "bin/movos", *arguments, cwd=tmp_path, PYTHONPATH=paths)
+        assert result.returncode == 0, result.stderr
+
+    run("train", "+exp=demo", *SMALL, "trainer.max_steps=2", "hydra.run.dir=run")
+    run("eval", "weights=run/weights.safetensors", "benchmark=synthetic", *SMALL[2:4], "hydra.run.dir=again")
+    assert scores(tmp_path / "again") == scores(tmp_path / "run")

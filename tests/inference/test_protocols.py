@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+import torch
+from support import scene
+from torch.nn.functional import interpolate
+
+from movos.inference.predictor import Augmentation, Predictor
+from movos.inference.protocols import PROTOCOLS, predict
+from movos.inference.recipe import Recipe
+from movos.inference.selection import confidence, prefers_flow
+from movos.models.motion_as_option import PaperNetwork
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture
+def network():
+    network = PaperNetwork("tiny", pretrained=False, width=8)
+    for _ in range(30):  # Fresh BatchNorm statistics would let the input fade away.
+        network(torch.rand(2, 3, 32, 32), torch.rand(2, 3, 32, 32))
+    return network.eval().requires_grad_(False)
+
+
+def logits(*probabilities):
+    return torch.tensor(probabilities, dtype=torch.float64).logit().view(1, 1, 1, -1)
+
+
+def test_confidence_worked_by_hand():
+    frame = logits(0.01, 0.07, 0.5, 0.98)
+    assert confidence(frame, "paper").item() == pytest.approx(0.04 + 0.03)
+    assert confidence(frame, "paper", h=0.1).item() == pytest.approx(0.09 + 0.03 + 0.08)
+    assert confidence(frame, "official").item() == pytest.approx((0.09**2 + 0.03**2 + 0.08**2) ** 0.5)
+    assert confidence(frame, "object").item() == pytest.approx(0.98 / (1 + 0.01 + 0.07 + 0.5))
+
+
+def test_a_confidently_empty_mask_wins_only_under_the_papers_rule():
+    found, empty = logits(0.9, 0.9, 0.02, 0.02), logits(*[0.001] * 4)
+    assert not prefers_flow(found, empty, Recipe())
+    assert prefers_flow(found, empty, Recipe(confidence="object"))
+    assert not prefers_flow(empty, found, Recipe(confidence="object", flow_bonus=1))
+    assert prefers_flow(found, found, Recipe())
+
+
+def test_each_protocol_is_what_table_iii_says(network):
+    image, flow = torch.rand(2, 2, 3, 64, 64)
+    result = {name: predict(network, image, flow, name, Recipe()).logits for name in PROTOCOLS}
+    mixed = [(a + b) / 2 for a, b in zip(network.encode_motion(image), network.encode_motion(flow), strict=True)]
+    assert not torch.allclose(result["flow"], result["image"], atol=1e-3)
+    torch.testing.assert_close(result["flow"], network(image, flow))
+    torch.testing.assert_close(result["image"], network(image, image))
+    torch.testing.assert_close(result["input_fusion"], network(image, (image + flow) / 2))
+    torch.testing.assert_close(result["feature_fusion"], network.decode(network.encode_appearance(image), mixed))
+    torch.testing.assert_close(result["output_fusion"], (result["flow"] + result["image"]) / 2)
+
+
+def test_selection_is_frame_by_frame_at_any_batch_size(network):
+    image, flow = torch.rand(2, 16, 3, 32, 32)
+    recipe = Recipe(h=0.5)
+    together = predict(network, image, flow, "selection", recipe)
+    assert 0 < together.chose_flow.sum() < 16
+    for index in range(16):
+        one, motion = image[index, None], flow[index, None]
+        best = max(network(one, motion), network(one, one), key=lambda output: confidence(output, "paper", 0.5))
+        torch.testing.assert_close(together.logits[index, None], best)
+
+
+def test_resizing_and_augmentation_are_the_official_ones(network):
+    (image, flow), _ = scene(2)
+
+    def reference(size, flip):
+        inputs = [torch.tensor(each).permute(2, 0, 1)[None] / 255 for each in (image, flow)]
+        inputs = [interpolate(each.flip(3) if flip else each, (size, size), mode="bicubic") for each in inputs]
+        output = interpolate(network(*inputs), image.shape[:2], mode="bicubic")
+        return (output.flip(3) if flip else output)[0, 0]
+
+    def ours(augmentation):
+        predictor = Predictor(network, Recipe(size=64), CPU, "flow", augmentation, "float32")
+        return next(predictor.stream([(image, flow)]))[1]
+
+    assert np.abs(ours(None) - reference(64, False).numpy()).max() < 1e-4
+    mean = torch.stack([reference(size, flip) for size in (32, 96) for flip in (0, 1)]).sigmoid().mean(0)
+    assert np.abs(ours(Augmentation([32, 96], flip=True)) - mean.logit().numpy()).max() < 1e-4

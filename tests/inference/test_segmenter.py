@@ -1,0 +1,131 @@
+import gc
+import itertools
+import tracemalloc
+
+import numpy as np
+import pytest
+from support import ROOT, make_video, process, save, save_palette, scene
+
+from movos import MovosError, Segmenter
+from movos.data.augmentation import smooth_noise
+from movos.data.benchmarks import Davis
+from movos.data.scenes import Shape
+from movos.media.pictures import read_picture
+from movos.metrics.measures import region_similarity
+
+IMAGES, MASKS = scene(8, 128)
+
+
+@pytest.fixture(scope="module")
+def fast():
+    return Segmenter()
+
+
+def mean_j(frames, masks=MASKS):
+    return np.mean([region_similarity(frame.mask, mask) for frame, mask in zip(frames, masks, strict=True)])
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 3])
+def test_n_frames_give_n_results(count, fast):
+    frames = list(fast.segment(IMAGES[:count]))
+    assert [frame.index for frame in frames] == list(range(count))
+    for frame in frames:
+        assert (frame.mask.dtype, frame.probability.dtype, frame.mask.shape) == (bool, np.float32, (128, 170))
+        assert np.array_equal(frame.mask, frame.probability > 0.5)
+
+
+@pytest.mark.parametrize("shapes", [[(1, 1)] * 2, [(5, 700)] * 2, [(40, 30), (30, 40), (30, 40)]])
+def test_odd_and_mixed_sizes(shapes, fast):
+    images = [np.random.default_rng(0).integers(0, 255, (*shape, 3), np.uint8) for shape in shapes]
+    assert [frame.mask.shape for frame in fast.segment(images)] == shapes
+
+
+def test_one_frame_of_delay_and_a_camera_that_reuses_its_buffer(fast):
+    buffer, read = np.empty_like(IMAGES[0]), []
+
+    def camera():
+        for image in IMAGES[:4]:
+            buffer[:] = image
+            read.append(image)
+            yield buffer
+
+    for frame, expected in zip(fast.segment(camera()), fast.segment(IMAGES[:4]), strict=True):
+        assert len(read) == min(frame.index + 2, 4)
+        assert np.array_equal(frame.logits, expected.logits)
+        frame.image[:] = 0
+
+
+@pytest.mark.parametrize("crf", [None, "pairwise"])
+def test_memory_does_not_grow(crf, demo_weights):
+    frames = Segmenter(weights=demo_weights, crf=crf).segment(itertools.cycle(IMAGES))
+    tracemalloc.start()
+    held = []
+    for _ in range(2):
+        assert sum(1 for _ in itertools.islice(frames, 32)) == 32
+        gc.collect()
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert held[1] - held[0] < 3 * IMAGES[0].nbytes
+
+
+def test_the_fast_preset_finds_the_moving_shape(fast):
+    assert mean_j(fast.segment(IMAGES)) > 0.85
+
+
+def test_motion_is_optional_on_a_real_video(fast, real_data):
+    clip = Davis(real_data).load()[0]
+    images = [read_picture(path) for path in clip.frames.values()][:6]
+    masks = [clip.truth(stem, images[0].shape) for stem in clip.frames][:6]
+    image_only = mean_j(Segmenter(protocol="image").segment(images), masks)
+    assert mean_j(fast.segment(images), masks) > 0.9
+    assert mean_j(Segmenter(flow="noise").segment(images), masks) > image_only - 0.02
+    assert mean_j(fast.segment(images[:1] * 3), masks[:1] * 3) > image_only - 0.02
+
+
+def test_offline_once_the_backbone_is_cached(fast, tmp_path):
+    clip = make_video(tmp_path / "clip.mp4", IMAGES[:2])
+    assert process("-m", "movos", "segment", clip, "-o", tmp_path / "out", HF_HUB_OFFLINE="1").returncode == 0
+
+
+@pytest.mark.parametrize("crf", ["unary", "pairwise", "higher_order"])
+def test_an_object_that_leaves_and_comes_back(crf):
+    rng = np.random.default_rng(0)
+    scenery = (smooth_noise(rng, 20, (192, 341), 1) * 25 + 120).astype(np.uint8).repeat(3, axis=2)
+    shape = Shape.random(35, 255, 128, rng)
+    images = [scenery.copy() for _ in range(9)]
+    places = [200, 250, 300, 420, 460, 420, 300, 250, 200]  # The frame ends at 341.
+    masks = [shape.paint(image, np.array([x, 96]), 0) for image, x in zip(images, places, strict=True)]
+    frames = list(Segmenter(crf=crf).segment(images, mask=masks[0]))
+    assert np.array_equal(frames[0].mask, masks[0])
+    assert max(frame.mask.sum() for frame in frames[3:6]) < 0.1 * masks[0].sum()
+    assert mean_j(frames[6:], masks[6:]) > 0.8
+
+
+def test_first_masks(tmp_path):
+    segmenter = Segmenter(crf="pairwise")
+    (only,) = segmenter.segment(IMAGES[:1], mask=save(tmp_path / "first.png", MASKS[0]))
+    assert np.array_equal(only.mask, MASKS[0])
+    for mask, message in [
+        (MASKS[0] & False, "first mask is empty"),
+        (MASKS[0] | True, "whole frame"),
+        (MASKS[0][::2, ::2], "mask is 85x64, but the first frame is 170x128"),
+        (save_palette(tmp_path / "two.png", MASKS[0] + 1), "marks 2 objects"),
+    ]:
+        with pytest.raises(MovosError, match=message):
+            next(segmenter.segment(IMAGES, mask=mask))
+
+
+@pytest.mark.parametrize("crf", ["pairwise", "higher_order"])
+def test_the_crf_refines_a_network_with_no_first_mask(crf, demo_weights):
+    images, masks = scene(3, 256)
+    plain = mean_j(Segmenter(weights=demo_weights).segment(images), masks)
+    assert mean_j(Segmenter(weights=demo_weights, crf=crf).segment(images), masks) > plain
+
+
+@pytest.mark.parametrize("notebook", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.name)
+def test_notebooks_run(notebook):
+    import nbclient
+    import nbformat
+
+    executed = nbclient.execute(nbformat.read(notebook, 4), cwd=notebook.parent)
+    assert any("image/png" in output.get("data", {}) for cell in executed.cells for output in cell.get("outputs", []))
