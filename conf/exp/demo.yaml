@@ -6,9 +6,6 @@ defaults:
 size: 96
 network:
   width: 24
-data:
-  examples:
-    video_share: 0.5
 optimisation:
   optimizer:
     lr: 3e-3

@@ -1,5 +1,5 @@
 # @package _global_
-# The recipe of the shipped `fast` weights.
+# The recipe of the shipped `fast` weights. docs/model-card.md explains it.
 defaults:
   - override /network: fast
   - override /backbone: dinov2_s
@@ -9,7 +9,6 @@ defaults:
 size: 288
 data:
   cache_views: true
-  workers: 1
   examples:
     views:
       _target_: movos.data.varied_views.VariedViews
@@ -32,7 +31,7 @@ trainer:
   max_steps: 7000
   save_every: 1000
 inference:
-  size: 320
   keep_aspect: true
   confidence: object
+  flow_bonus: 0.02
   zoom_size: 288

@@ -1,5 +1,6 @@
 import json
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -59,7 +60,8 @@ def test_styles(segment):
     assert len(np.unique(soft)) > 20
     assert np.array_equal(soft >= 128, mask > 0)
     assert (overlay != IMAGES[0]).any(2)[mask > 0].all()
-    assert np.array_equal(overlay[:4], IMAGES[0][:4])
+    away = cv2.dilate(mask, np.ones((5, 5))) == 0
+    assert np.array_equal(overlay[away], IMAGES[0][away])
     solid, clear = cutout[..., 3] == 255, cutout[..., 3] == 0
     assert solid.sum() > 0.8 * (mask > 0).sum()
     assert np.array_equal(cutout[solid, :3], IMAGES[0][solid])

@@ -42,6 +42,7 @@ def test_the_demo_network_learns(demo_run, movos, tmp_path):
 def test_every_experiment_trains_and_tests(experiment, movos, tmp_path):
     options = ["data=synthetic", *SMALL, "backbone.pretrained=false", "size=64", "inference.size=64", "data.workers=0"]
     options += ["trainer.max_steps=2", "trainer.log_every_n_steps=1", "benchmark.clips=1"]
+    options += ["data.examples.shape=[64,96]"] if experiment.startswith("crf") else []
     movos("train", f"+exp={experiment}", *options, f"hydra.run.dir={tmp_path}")
     assert all(0 < loss < 1000 for loss in logged(tmp_path, "train/loss"))
     assert logged(tmp_path, "test/JF") == [pytest.approx(scores(tmp_path)["JF"])]
@@ -73,13 +74,21 @@ def test_batch_norm_stays_frozen_through_validation(movos, tmp_path):
     torch.testing.assert_close(dict(last.named_buffers()), dict(create_backbone("tiny", False).named_buffers()))
 
 
-def test_the_kept_weights_are_the_best_on_held_out_videos(movos, tmp_path):
-    options = ["trainer.max_steps=9", "trainer.save_every=2", "optimisation.optimizer.lr=0.05"]
-    movos("train", "+exp=demo", *SMALL, *options, f"hydra.run.dir={tmp_path}")
+def test_the_kept_weights_are_the_best_on_held_out_videos(demo_weights, movos, tmp_path):
+    # Too high a rate ruins the trained network, so that an early state is the best. A resumed run must not forget it.
+    options = ["+exp=demo", *SMALL, "trainer.save_every=2", "optimisation.optimizer.lr=0.02"]
+    movos("train", *options, f"weights={demo_weights}", "trainer.max_steps=2", f"hydra.run.dir={tmp_path}/first")
+    movos(
+        "train",
+        *options,
+        f"resume={tmp_path}/first/checkpoints/last.ckpt",
+        "trainer.max_steps=7",
+        f"hydra.run.dir={tmp_path}",
+    )
     held_out = ["benchmark=synthetic", "benchmark.split=train", "benchmark.clips=2", "benchmark.frames=8"]
     movos("eval", f"weights={tmp_path}/weights.safetensors", *held_out, f"hydra.run.dir={tmp_path}/eval")
-    history = logged(tmp_path, "val/JF")
-    assert len(history) == 5
+    history = logged(tmp_path / "first", "val/JF") + logged(tmp_path, "val/JF")
+    assert max(history) > history[-1]
     assert scores(tmp_path / "eval")["sequences"]["train001"]["JF"] == pytest.approx(max(history), abs=1e-6)
 
 

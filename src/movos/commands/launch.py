@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -31,25 +32,28 @@ def launch(command: str, job: Callable[[DictConfig, Path], None]) -> None:
     @hydra.main(str(CONFIG_FOLDER), command, version_base="1.3")
     def run(config: DictConfig) -> None:
         folder = Path(HydraConfig.get().runtime.output_dir)
-        if HydraConfig.get().mode == RunMode.MULTIRUN:
-            _run_in_fresh_process(command, config, folder)
-        else:
-            job(config, folder)
+        # Here too, or Hydra would put a line of its own before the message.
+        with _explained_failures(command):
+            OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+            if HydraConfig.get().mode == RunMode.MULTIRUN:
+                _run_in_fresh_process(command, config, folder)
+            else:
+                job(config, folder)
 
-    with plain_failures():
-        try:
-            run()
-        except InstantiationException as error:
-            if isinstance(error.__cause__, TypeError):  # A constructor got an option that it does not have.
-                raise MovosError(f"{error.__cause__}. Check that option: --cfg job lists them all.") from None
-            raise
-        except (HydraException, OmegaConfBaseException) as error:
-            raise MovosError(_explain(error, command)) from None
+    with _explained_failures(command):
+        run()
 
 
 def build(config: Any, **arguments: Any) -> Any:
     """`instantiate`, with plain lists and dicts. `arguments` are passed as they are, dataclasses too."""
-    return hydra.utils.instantiate(config, _convert_="all", _partial_=True)(**arguments) if config else None
+    if not config:
+        return None
+    try:
+        return hydra.utils.instantiate(config, _convert_="all", _partial_=True)(**arguments)
+    except (TypeError, InstantiationException) as error:
+        if match := re.search(r"unexpected keyword argument \W+(\w+)", str(error)):
+            raise MovosError(f"There is no option {match[1]}. Add --cfg job to list the options.") from None
+        raise
 
 
 def _run_in_fresh_process(command: str, config: DictConfig, folder: Path) -> None:
@@ -61,10 +65,23 @@ def _run_in_fresh_process(command: str, config: DictConfig, folder: Path) -> Non
         raise SystemExit(status)
 
 
+@contextmanager
+def _explained_failures(command: str) -> Iterator[None]:
+    with plain_failures():
+        try:
+            yield
+        except InstantiationException:
+            raise
+        except (HydraException, OmegaConfBaseException) as error:
+            raise MovosError(_explain(error, command)) from None
+
+
 def _explain(error: Exception, command: str) -> str:
     first_line = str(error).strip().splitlines()[0]
     if isinstance(error, MissingConfigException) and error.options:
         return f"There is no option {error.missing_cfg_file}. Choose from {', '.join(error.options)}."
+    if match := re.search(r"Missing mandatory value: (\S+)", first_line):
+        return f"{match[1]} has no default. Add {match[1]}=VALUE."
     if not (match := re.match(r"Could not override '([^']+)'", first_line)):
         return f"{first_line}. `movos {command} --help` lists the options."
     if match[1] == "exp":

@@ -46,10 +46,6 @@ class Predictor:
     def needs_flow(self) -> bool:
         return self.protocol != "image"
 
-    @property
-    def remembers(self) -> bool:
-        return False
-
     def stream(self, shots: Iterable[Shot]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each frame of one video with its (H, W) float32 logits, as soon as that frame has come in."""
         for image, flow in shots:

@@ -28,8 +28,8 @@ class Recipe:
     h: float | None = None
     flow_bonus: float = 0.0
     zoom_size: int = 0
-    zoom_margin: float = 1.4
-    zoom_weight: float = 0.6
+    zoom_margin: float = 1.2
+    zoom_weight: float = 0.8
     scales: Sequence[float] = (0.5, 0.75, 1.0)
 
     def __post_init__(self) -> None:

@@ -68,7 +68,7 @@ def _levels(path: Path) -> np.ndarray:
     brightest, darkest = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
     if alpha.min() < 128:
         return alpha >= 128
-    if path.suffix.lower() in {".jpg", ".jpeg"} or np.array_equal(brightest, darkest):
+    if path.suffix.lower() in {".jpg", ".jpeg"} or (brightest - darkest).max() < 32:
         return brightest
     on_white = brightest.min() > 0 and darkest.max() == 255
     return darkest < 255 if on_white else brightest > 0

@@ -36,7 +36,8 @@ class Optimisation:
     cool_down: float = 0.0
 
     def rate_factor(self, step: int, steps: int) -> float:
-        return min(1, (step + 1) / max(self.warm_up * steps, 1), (steps - step) / max(self.cool_down * steps, 1))
+        done, left = step + 1, max(steps - step, 1)
+        return min(1, done / max(self.warm_up * steps, 1), left / max(self.cool_down * steps, 1))
 
 
 @dataclass(frozen=True)

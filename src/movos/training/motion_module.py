@@ -56,8 +56,8 @@ class MotionModule(BaseModule):
         refiner = crf.load_refiner(self.device, precision) if crf else None
 
         def segment(clip: Clip) -> Iterator[tuple[str, np.ndarray]]:
-            # Most frames of the sparse benchmarks can be skipped, unless frames depend on each other.
-            stems = list(clip.frames if crf or predictor.remembers else clip.masks)
+            # Most frames of the sparse benchmarks can be skipped, unless the CRF links them.
+            stems = list(clip.frames if crf else clip.masks)
             with_flow = predictor.needs_flow and len(clip.frames) > 1
             scored = predictor.stream(
                 (read_picture(clip.frames[stem]), flows.picture(clip, stem) if with_flow else None) for stem in stems

@@ -10,6 +10,7 @@ from typing import Any
 from pytorch_lightning import Trainer, seed_everything
 from pytorch_lightning.callbacks import ModelCheckpoint, TQDMProgressBar
 from pytorch_lightning.loggers import Logger
+from pytorch_lightning.utilities import rank_zero_only
 
 from movos.errors import MovosError
 from movos.inference.weights import load_weights
@@ -17,9 +18,21 @@ from movos.metrics.table import print_report
 from movos.models.placement import choose_device, has_fast_bfloat16
 from movos.progress import is_shown
 from movos.training.base_module import BaseModule
+from movos.training.best_checkpoint import BestCheckpoint
 from movos.training.data_module import DataModule
 
-log = logging.getLogger(__name__)
+_tell = rank_zero_only(logging.getLogger(__name__).info)
+# Advice that does not apply: evaluation shards clips by itself, and a run is one epoch that resumes exactly.
+_NEEDLESS_WARNINGS = (
+    "does not have many workers",
+    "DistributedSampler",
+    "smaller than the logging interval",
+    "across ranks is zero",
+    "before the epoch ended",
+    "dirpath has changed",
+    "in eval mode",
+    "LeafSpec",
+)
 
 
 def seed(value: int) -> None:
@@ -29,19 +42,15 @@ def seed(value: int) -> None:
 def create_trainer(folder: Path, logger: Logger | None, precision: Any, save_every: int, **options: Any) -> Trainer:
     """`options` go to Lightning's Trainer. A `precision` of auto is bf16-mixed where that is fast."""
     logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
-    # Evaluation streams clips by itself, and the checkpoint folder of a resumed run is meant to be full.
-    warnings.filterwarnings("ignore", r".*(does not have many workers|exists and is not empty|LeafSpec).*")
-    warnings.filterwarnings("ignore", r".*(smaller than the logging interval|DistributedSampler|in eval mode).*")
-    warnings.filterwarnings("ignore", r".*resuming from a checkpoint that ended before the epoch ended.*")
+    warnings.filterwarnings("ignore", f"(?s).*({'|'.join(_NEEDLESS_WARNINGS)})")
     if options["max_steps"] < 0:
         raise MovosError("A run is counted in steps. Set trainer.max_steps to 0 or more.")
     if precision == "auto":
         device = choose_device("cpu" if options["accelerator"] == "cpu" else "auto")
         precision = "bf16-mixed" if has_fast_bfloat16(device) else "32-true"
-    shared: dict[str, Any] = {"dirpath": folder / "checkpoints", "enable_version_counter": False}
     callbacks: list[Any] = [
-        ModelCheckpoint(filename="best", monitor="val/JF", mode="max", save_on_train_epoch_end=False, **shared),
-        ModelCheckpoint(filename="last", every_n_train_steps=save_every, **shared),
+        BestCheckpoint(folder / "checkpoints"),
+        ModelCheckpoint(folder / "checkpoints", "last", every_n_train_steps=save_every, enable_version_counter=False),
     ]
     return Trainer(
         default_root_dir=folder,
@@ -68,14 +77,14 @@ def train(trainer: Trainer, module: BaseModule, data: DataModule, resume: str | 
     folder = Path(trainer.default_root_dir)
     if not data.held_out:
         trainer.limit_val_batches = 0
-    log.info("Training with %s, into %s", module.weights.flow, folder)
+    _tell("Training with %s, into %s", module.weights.flow, folder)
     trainer.fit(module, data, ckpt_path=resume, weights_only=True)
     trainer.save_checkpoint(folder / "checkpoints/last.ckpt")
     if data.held_out:
         _keep_best(trainer, module, data)
     if trainer.is_global_zero:
         module.weights.save(folder / "weights.safetensors")
-        log.info("Wrote %s", folder / "weights.safetensors")
+        _tell("Wrote %s", folder / "weights.safetensors")
     if data.test_clips:
         evaluate(trainer, module, data)
 
@@ -85,10 +94,10 @@ def _keep_best(trainer: Trainer, module: BaseModule, data: DataModule) -> None:
     if not best.best_model_path or trainer.global_step * trainer.accumulate_grad_batches % trainer.val_check_interval:
         last_score = trainer.validate(module, data, verbose=False)[0]["val/JF"]
         if not best.best_model_path or last_score >= best.best_model_score:
-            log.info("Keeping the last state: J&F %.1f on the held-out videos", 100 * last_score)
+            _tell("Keeping the last state: J&F %.1f on the held-out videos", 100 * last_score)
             return
     module.network.load_state_dict(load_weights(best.best_model_path).network.state_dict())
-    log.info("Keeping the best checkpoint: J&F %.1f on the held-out videos", 100 * best.best_model_score)
+    _tell("Keeping the best checkpoint: J&F %.1f on the held-out videos", 100 * best.best_model_score)
 
 
 def evaluate(trainer: Trainer, module: BaseModule, data: DataModule) -> None:
@@ -98,4 +107,4 @@ def evaluate(trainer: Trainer, module: BaseModule, data: DataModule) -> None:
         path = Path(trainer.default_root_dir) / "scores.json"
         path.write_text(json.dumps(module.report, indent=1), encoding="utf-8")
         print_report(module.report)
-        log.info("Wrote %s", path)
+        _tell("Wrote %s", path)
