@@ -8,14 +8,17 @@ sam_memories: 3
 settings:
   _target_: movos.crf.settings.CrfSettings
   words: 50
-  temperature: 0.05
+  temperature: 0.1
+  handicap: 0.12
   unary_limit: 4.0
   alpha: 1.0
-  theta_spatial: 1.0
-  theta_temporal: 2.0
-  sigma_colour: 0.3
+  theta_spatial: 3.0
+  theta_temporal: 10.0
+  sigma_colour: 0.04
   sigma_motion: 2.0
-  coupling: 3.0
+  label_weight: 4.0
+  label_blur: 1.0
+  coupling: 4.0
   rounds: 2
   sweeps: 30
   solver: cut  # Or icm.

@@ -16,6 +16,6 @@ optimisation:
 trainer:
   precision: auto
   max_steps: 500
-  save_every: 250
+  save_every: 500
 inference:
   size: 400

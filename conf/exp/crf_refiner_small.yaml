@@ -15,4 +15,4 @@ optimisation:
   optimizer:
     lr: 1e-4
 trainer:
-  max_steps: 200
+  max_steps: 160

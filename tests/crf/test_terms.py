@@ -25,7 +25,7 @@ def test_k_means_centres_are_cluster_means():
 def test_unary_is_the_difference_of_the_best_cosines():
     words = VisualWords(torch.tensor([[1.0, 0], [0, -1]]), torch.tensor([[0.0, 1]]))
     pixel = torch.tensor([0.8, 0.6]).view(2, 1, 1)
-    assert words.logits(pixel, temperature=0.1).item() == pytest.approx((0.8 - 0.6) / 0.1)
+    assert words.logits(pixel, temperature=0.1, handicap=0.05).item() == pytest.approx((0.8 - 0.6 - 0.05) / 0.1)
 
 
 def test_fifty_words_a_class_or_what_a_tiny_object_allows():

@@ -18,6 +18,7 @@ GREY = MASK.astype(np.uint8) * 255
         Image.fromarray(MASK),
         Image.fromarray(MASK.astype(np.uint8)),
         Image.fromarray(np.where(MASK, 254, 3).astype(np.uint8)),
+        Image.fromarray(np.where(MASK[..., None], 254, [0, 13, 2]).astype(np.uint8)),
         Image.fromarray(MASK.astype(np.uint16) * 65535),
         Image.fromarray(GREY).convert("LA"),
         Image.fromarray(GREY).convert("P"),
@@ -27,7 +28,21 @@ GREY = MASK.astype(np.uint8) * 255
         Image.fromarray(np.dstack([GREY * 0 + 255, ~GREY, ~GREY])),
         Image.fromarray(np.dstack([GREY * 0, GREY * 0, GREY * 0, GREY])),
     ],
-    ids=["grey", "1-bit", "0/1", "hazy", "16-bit", "LA", "P", "optimised", "RGBA", "blue", "on white", "alpha"],
+    ids=[
+        "grey",
+        "1-bit",
+        "0/1",
+        "hazy",
+        "tinted",
+        "16-bit",
+        "LA",
+        "P",
+        "optimised",
+        "RGBA",
+        "blue",
+        "on white",
+        "alpha",
+    ],
 )
 def test_every_way_to_save_a_mask(picture, tmp_path):
     picture.save(tmp_path / "mask.png")

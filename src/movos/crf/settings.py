@@ -9,9 +9,11 @@ class CrfSettings:
 
     Args:
         words, temperature: visual words for each class, and the softmax temperature over their cosines.
+        handicap: the lead in cosine that the object needs. As many words fit it more closely than the background.
         unary_limit: unary logits are clipped to this, so that no pixel is beyond persuasion.
         alpha: the weight of the pairwise term. With 0, there is none.
         theta_spatial, theta_temporal, sigma_colour, sigma_motion: equations 8 and 9.
+        label_weight, label_blur: what the labels add to a pixel's logit in the final mask, and how far they blur.
         coupling: lambda of equation 12.
         rounds, sweeps: K and L of Algorithm 1. Only ICM has sweeps.
         solver: `cut` or `icm`.
@@ -20,14 +22,17 @@ class CrfSettings:
     """
 
     words: int = 50
-    temperature: float = 0.05
+    temperature: float = 0.1
+    handicap: float = 0.12
     unary_limit: float = 4.0
     alpha: float = 1.0
-    theta_spatial: float = 1.0
-    theta_temporal: float = 2.0
-    sigma_colour: float = 0.3
+    theta_spatial: float = 3.0
+    theta_temporal: float = 10.0
+    sigma_colour: float = 0.04
     sigma_motion: float = 2.0
-    coupling: float = 3.0
+    label_weight: float = 4.0
+    label_blur: float = 1.0
+    coupling: float = 4.0
     rounds: int = 2
     sweeps: int = 30
     solver: str = "cut"

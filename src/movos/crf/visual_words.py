@@ -22,10 +22,10 @@ class VisualWords:
         inside, outside = cover >= cover.max().clamp(max=0.5), cover <= cover.min().clamp(min=0.5)
         return cls(*(normalize(k_means(pixels[chosen], count)) for chosen in (inside, outside)))
 
-    def logits(self, embedding: Tensor, temperature: float) -> Tensor:
+    def logits(self, embedding: Tensor, temperature: float, handicap: float) -> Tensor:
         """The (h, w) foreground logit: a softmax over each class's best cosine. This stands for equation 5."""
         best = [(words @ embedding.flatten(1)).amax(0) for words in (self.foreground, self.background)]
-        return ((best[0] - best[1]) / temperature).view(embedding.shape[1:])
+        return ((best[0] - best[1] - handicap) / temperature).view(embedding.shape[1:])
 
 
 def k_means(points: Tensor, count: int, rounds: int = 10) -> Tensor:

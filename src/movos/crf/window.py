@@ -68,9 +68,8 @@ class Node:
         if not settings.alpha:
             return self.evidence(settings)
         spins = np.where(self.labels, np.float32(1), np.float32(-1))[self.regions.labels]
-        spins = cv2.GaussianBlur(spins, (0, 0), settings.superpixel_side / 2)
-        strongest = settings.unary_limit + (0 if self.refined is None else settings.coupling)
-        return self.evidence(settings) + 1.25 * strongest * resize(spins, self.unary.shape)
+        spins = cv2.GaussianBlur(spins, (0, 0), settings.label_blur)
+        return self.evidence(settings) + settings.label_weight * resize(spins, self.unary.shape)
 
 
 def label_step(nodes: Sequence[Node], settings: CrfSettings) -> None:

@@ -82,7 +82,7 @@ class MaskFollower:
         words = VisualWords.of_reference(embedding, cover, self.settings.words)
         yield first, np.where(mask, np.float32(20), np.float32(-20))
         for image in images:
-            logits = words.logits(self._embed(image), self.settings.temperature).cpu().numpy()
+            logits = words.logits(self._embed(image), self.settings.temperature, self.settings.handicap).cpu().numpy()
             yield image, cv2.resize(logits, image.shape[1::-1], interpolation=cv2.INTER_CUBIC)
 
     @torch.inference_mode()

@@ -68,6 +68,7 @@ def _levels(path: Path) -> np.ndarray:
     brightest, darkest = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
     if alpha.min() < 128:
         return alpha >= 128
+    # Some masks of DUTS are grey with a faint tint.
     if path.suffix.lower() in {".jpg", ".jpeg"} or (brightest - darkest).max() < 32:
         return brightest
     on_white = brightest.min() > 0 and darkest.max() == 255
