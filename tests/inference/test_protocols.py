@@ -43,7 +43,7 @@ def test_a_confidently_empty_mask_wins_only_under_the_papers_rule():
 
 def test_each_protocol_is_what_table_iii_says(network):
     image, flow = torch.rand(2, 2, 3, 64, 64)
-    result = {name: predict(network, image, flow, name, Recipe()).logits for name in PROTOCOLS}
+    result = {name: predict(network, image, flow, name, Recipe()) for name in PROTOCOLS}
     mixed = [(a + b) / 2 for a, b in zip(network.encode_motion(image), network.encode_motion(flow), strict=True)]
     assert not torch.allclose(result["flow"], result["image"], atol=1e-3)
     torch.testing.assert_close(result["flow"], network(image, flow))
@@ -57,11 +57,11 @@ def test_selection_is_frame_by_frame_at_any_batch_size(network):
     image, flow = torch.rand(2, 16, 3, 32, 32)
     recipe = Recipe(h=0.5)
     together = predict(network, image, flow, "selection", recipe)
-    assert 0 < together.chose_flow.sum() < 16
+    assert 0 < prefers_flow(network(image, flow), network(image, image), recipe).sum() < 16
     for index in range(16):
         one, motion = image[index, None], flow[index, None]
         best = max(network(one, motion), network(one, one), key=lambda output: confidence(output, "paper", 0.5))
-        torch.testing.assert_close(together.logits[index, None], best)
+        torch.testing.assert_close(together[index, None], best)
 
 
 def test_resizing_and_augmentation_are_the_official_ones(network):

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -17,8 +16,9 @@ from movos.errors import MovosError
 from movos.inference.refiners import RgmpRefiner, Sam2Refiner
 from movos.inference.weights import Weights, load_weights
 from movos.media.pictures import resize
+from movos.models.conversion import fitted_shape, to_batch, to_frame
 from movos.models.embedding import Embedding
-from movos.models.placement import fitted_shape, inference_copy, to_batch
+from movos.models.placement import inference_copy
 from movos.models.rgmp import Rgmp
 
 
@@ -82,8 +82,8 @@ class MaskFollower:
         words = VisualWords.of_reference(embedding, cover, self.settings.words)
         yield first, np.where(mask, np.float32(20), np.float32(-20))
         for image in images:
-            logits = words.logits(self._embed(image), self.settings.temperature, self.settings.handicap).cpu().numpy()
-            yield image, cv2.resize(logits, image.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+            logits = words.logits(self._embed(image), self.settings.temperature, self.settings.handicap)
+            yield image, to_frame(logits, image.shape)
 
     @torch.inference_mode()
     def _embed(self, image: np.ndarray) -> Tensor:

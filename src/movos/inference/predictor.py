@@ -12,8 +12,9 @@ from movos.inference.protocols import check_protocol, predict
 from movos.inference.recipe import Recipe
 from movos.inference.zoom import crop, zoom_window
 from movos.media.pictures import resize
+from movos.models.conversion import fitted_shape, mean_of_probabilities, to_batch, to_frame
 from movos.models.motion_as_option import MotionAsOption
-from movos.models.placement import fitted_shape, inference_copy, mean_of_probabilities, to_batch
+from movos.models.placement import inference_copy
 
 # A frame and its flow picture, which is None where there is no motion to be had.
 Shot = tuple[np.ndarray, np.ndarray | None]
@@ -53,28 +54,21 @@ class Predictor:
 
     def _frame(self, image: np.ndarray, flow: np.ndarray | None) -> np.ndarray:
         protocol, flow = ("image", image) if flow is None else (self.protocol, flow)
-        logits, protocol = self._look(image, flow, protocol, self.recipe.size, self.augmentation.sizes)
+        logits = self._look(image, flow, protocol, self.augmentation.sizes or [self.recipe.size])
         if self.recipe.zoom_size and (window := zoom_window(logits, self.recipe.zoom_margin)):
-            close, _ = self._look(image[window], crop(flow, window, image.shape), protocol, self.recipe.zoom_size)
+            close = self._look(image[window], crop(flow, window, image.shape), protocol, [self.recipe.zoom_size])
             logits[window] += self.recipe.zoom_weight * (close - logits[window])
         return logits
 
     @torch.inference_mode()
-    def _look(
-        self, image: np.ndarray, flow: np.ndarray, protocol: str, size: int, sizes: Sequence[int] = ()
-    ) -> tuple[np.ndarray, str]:
-        """Logits at the size of `image`, and the protocol for a further look: selection is made once a frame."""
-        outputs, choices = [], []
-        for each_size in sizes or [size]:
-            inputs = self._input(image, image.shape, each_size), self._input(flow, image.shape, each_size)
-            logits, chose_flow = predict(self.network, *inputs, protocol, self.recipe)
-            choices += [] if chose_flow is None else chose_flow.tolist()
-            for mirrored, plane in enumerate(logits[:, 0].float().cpu().numpy()):
-                plane = cv2.flip(plane, 1) if mirrored else plane
-                outputs.append(cv2.resize(plane, image.shape[1::-1], interpolation=cv2.INTER_CUBIC))
-        if choices:
-            protocol = "flow" if np.mean(choices) >= 0.5 else "image"
-        return mean_of_probabilities(outputs), protocol
+    def _look(self, image: np.ndarray, flow: np.ndarray, protocol: str, sizes: Sequence[int]) -> np.ndarray:
+        """Logits at the size of `image`."""
+        outputs = []
+        for size in sizes:
+            inputs = self._input(image, image.shape, size), self._input(flow, image.shape, size)
+            for mirrored, logits in enumerate(predict(self.network, *inputs, protocol, self.recipe)):
+                outputs.append(to_frame(logits.flip(-1) if mirrored else logits, image.shape))
+        return mean_of_probabilities(outputs)
 
     def _input(self, picture: np.ndarray, frame: tuple[int, ...], size: int) -> Tensor:
         if self.recipe.keep_aspect:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,8 +11,9 @@ from torch import Tensor
 from movos.crf.refiner import Refine
 from movos.inference.recipe import Recipe
 from movos.media.pictures import resize
+from movos.models.conversion import fitted_shape, mean_of_probabilities, to_batch, to_frame
 from movos.models.layers import Normalise
-from movos.models.placement import choose_dtype, fitted_shape, inference_copy, mean_of_probabilities, to_batch
+from movos.models.placement import choose_dtype, inference_copy
 from movos.models.rgmp import Rgmp
 from movos.models.sam2 import load_sam2
 
@@ -24,11 +24,6 @@ def _image_input(image: np.ndarray, shape: Sequence[int], like: Tensor) -> Tenso
 
 def _mask_input(mask: np.ndarray, shape: Sequence[int], like: Tensor) -> Tensor:
     return _image_input(mask.astype(np.uint8) * 255, shape, like)
-
-
-def _to_frame(logits: Tensor, frame: Sequence[int]) -> np.ndarray:
-    plane = logits.squeeze().float().cpu().numpy()
-    return cv2.resize(plane, (frame[1], frame[0]), interpolation=cv2.INTER_CUBIC)
 
 
 class RgmpRefiner:
@@ -53,7 +48,7 @@ class ReferencedRgmp:
     def _refine(self, image: np.ndarray, mask: np.ndarray) -> np.ndarray:
         scales = zip(self.references, self.shapes, strict=True)
         outputs = [self.network(reference, *self._inputs(image, mask, shape)) for reference, shape in scales]
-        return mean_of_probabilities([_to_frame(logits, image.shape) for logits in outputs])
+        return mean_of_probabilities([to_frame(logits, image.shape) for logits in outputs])
 
     def _inputs(self, image: np.ndarray, mask: np.ndarray, shape: Sequence[int]) -> tuple[Tensor, Tensor]:
         like = next(self.network.parameters())
@@ -97,7 +92,7 @@ class ReferencedSam2:
                 offers.extend(self._offers(image, mask))
             masks, quality, presence = offers
             best = masks.flatten(0, 2)[self._merit(masks, quality, mask).argmax()]
-            return _to_frame(best if presence > 0 else torch.full_like(best, -10), image.shape)
+            return to_frame(best if presence > 0 else torch.full_like(best, -10), image.shape)
 
         return refine
 

@@ -3,9 +3,8 @@
 import copy
 from typing import TypeVar
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from movos.errors import MovosError
@@ -43,21 +42,3 @@ def inference_copy(network: Module, device: torch.device, precision: str = "auto
     for block in [module for module in network.modules() if isinstance(module, ConvBlock)]:
         block[0], block[1] = fuse_conv_bn_eval(block[0], block[1]), nn.Identity()  # type: ignore[type-var, arg-type]
     return network.to(device, choose_dtype(device, precision), memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-
-def to_batch(pictures: np.ndarray | Tensor, like: Tensor) -> Tensor:
-    """(B, H, W, 3) or (B, H, W) in [0, 255] to (B, C, H, W) in [0, 1], with the device and dtype of `like`."""
-    batch = torch.as_tensor(pictures, device=like.device)
-    return (batch[:, None] if batch.ndim == 3 else batch.permute(0, 3, 1, 2)).to(like.dtype) / 255
-
-
-def mean_of_probabilities(logits: list[np.ndarray]) -> np.ndarray:
-    """The logit of the mean probability."""
-    return logits[0] if len(logits) == 1 else torch.from_numpy(np.stack(logits)).sigmoid().mean(0).logit(1e-6).numpy()
-
-
-def fitted_shape(frame: tuple[int, ...], size: int, multiple: int = 16) -> tuple[int, int]:
-    """The (height, width) with about `size` squared pixels that is nearest to the frame's shape."""
-    stretch = np.clip(frame[1] / frame[0], 1 / 4, 4) ** 0.5
-    height, width = (multiple * max(2, round(side / multiple)) for side in (size / stretch, size * stretch))
-    return height, width

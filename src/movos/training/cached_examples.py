@@ -14,8 +14,9 @@ from movos.data.mixed_examples import Draw, MixedExamples
 from movos.data.views import View
 from movos.files import fingerprint, replacing
 from movos.media.pictures import encode_picture
+from movos.models.conversion import to_batch
 from movos.models.dinov2 import FrozenDinov2
-from movos.models.placement import inference_copy, to_batch
+from movos.models.placement import inference_copy
 from movos.progress import track
 
 # Raise this when a change to the code changes what a view looks like.

@@ -15,7 +15,7 @@ from movos.inference.crf_predictor import Crf, MaskFollower
 from movos.inference.refiners import RgmpRefiner
 from movos.inference.weights import Weights, load_weights
 from movos.media.pictures import read_picture
-from movos.models.placement import to_batch
+from movos.models.conversion import to_batch
 from movos.models.rgmp import Rgmp
 from movos.training.base_module import BaseModule, ClipSegmenter, Optimisation
 

@@ -14,8 +14,8 @@ from movos.inference.crf_predictor import Crf
 from movos.inference.predictor import Augmentation, Predictor
 from movos.inference.weights import Weights
 from movos.media.pictures import read_picture
+from movos.models.conversion import to_batch
 from movos.models.motion_as_option import MotionAsOption
-from movos.models.placement import to_batch
 from movos.training.base_module import BaseModule, ClipSegmenter, Optimisation
 
 
