@@ -115,6 +115,15 @@ def test_bad_sources(tmp_path):
             images_of(source)
 
 
+def test_a_cut_off_download_is_an_error_and_not_a_shorter_video(tmp_path):
+    source = open_source(IMAGES * 5)
+    write_video(tmp_path / "whole.mp4", source, source.frames, alpha=False)
+    data = (tmp_path / "whole.mp4").read_bytes()
+    (tmp_path / "half.mp4").write_bytes(data[: len(data) // 2])
+    with pytest.raises(MovosError, match=r"cut off after \d+ of its 40 frames"):
+        images_of(tmp_path / "half.mp4")
+
+
 def test_real_clips(real_data):
     clips = {path.name: images_of(path) for path in (real_data / "clips").iterdir()}
     assert {name: (len(images), *images[0].shape[:2]) for name, images in clips.items()} == {

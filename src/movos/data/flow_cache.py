@@ -10,7 +10,7 @@ import numpy as np
 from movos.data.clips import Clip
 from movos.errors import MovosError
 from movos.files import fingerprint
-from movos.flow.estimators import FlowEstimator, Precomputed
+from movos.flow.estimators import FlowEstimator, Precomputed, Raft
 from movos.media.pictures import read_picture, write_picture
 from movos.progress import track
 
@@ -25,7 +25,8 @@ class FlowCache:
 
     def __init__(self, estimator: FlowEstimator, cache: str | Path) -> None:
         self.estimator = estimator
-        key = fingerprint(FORMAT_VERSION, estimator.describe())
+        own_weights = [Path(estimator.weights)] if isinstance(estimator, Raft) and estimator.weights else []
+        key = fingerprint(FORMAT_VERSION, estimator.describe(), *filter(Path.is_file, own_weights))
         self.folder = Path(cache).expanduser() / "flow" / f"{estimator.name}-{key}"
 
     def picture(self, clip: Clip, stem: str) -> np.ndarray:

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import adaptive_avg_pool2d
 
 from movos.crf.refiner import Refiner
 from movos.crf.settings import CrfSettings
@@ -77,9 +77,8 @@ class MaskFollower:
             return
         _check_first_mask(mask, first)
         embedding = self._embed(first)
-        _, height, width = embedding.shape
-        cover = adaptive_avg_pool2d(torch.from_numpy(mask.copy()).to(embedding)[None], (height, width))[0]
-        words = VisualWords.of_reference(embedding, cover, self.settings.words)
+        cover = cv2.resize(mask.astype(np.float32), embedding.shape[:0:-1], interpolation=cv2.INTER_AREA)
+        words = VisualWords.of_reference(embedding, torch.from_numpy(cover).to(embedding), self.settings.words)
         yield first, np.where(mask, np.float32(20), np.float32(-20))
         for image in images:
             logits = words.logits(self._embed(image), self.settings.temperature, self.settings.handicap)

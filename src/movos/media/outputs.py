@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-import av
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
@@ -102,5 +101,5 @@ def _is_replaceable(path: Path) -> bool:
                 return SIGNATURE in container.metadata.values()
         with Image.open(path) as picture:
             return picture.info.get("comment") in {SIGNATURE, SIGNATURE.encode()}
-    except (OSError, av.FFmpegError):
+    except (OSError, MovosError):
         return False

@@ -19,7 +19,7 @@ class SoundTrack:
         accepted: Collection[str],
         encoder: str,
     ) -> None:
-        self.output = output
+        self.output, self.reached = output, Fraction(0)
         original: Any = source.streams.best("audio")
         if original.codec_context.codec.canonical_name in accepted:
             self.packets = self._copied(source, original, output.add_stream_from_template(original))
@@ -29,11 +29,9 @@ class SoundTrack:
 
     def write_until(self, time: Fraction | float) -> None:
         """Keeps pace with the pictures, so that the muxer never has to hold either."""
-        for packet in self.packets:
-            reached = packet.dts * packet.time_base
+        while self.reached < time and (packet := next(self.packets, None)) is not None:
+            self.reached = packet.dts * packet.time_base
             self.output.mux(packet)
-            if reached >= time:
-                return
 
     @staticmethod
     def _copied(source: av.container.InputContainer, original: Any, stream: Any) -> Iterator[Any]:

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -59,9 +60,17 @@ def open_source(source: str | os.PathLike[str] | Iterable[Any]) -> Source:
     return Source(frames, len(pictures), tuple(pictures.values()))
 
 
-def open_container(path: Path) -> av.container.InputContainer:
-    # An absolute path keeps FFmpeg from reading `take:2.mp4` as a protocol. Old cameras' tags are not UTF-8.
-    return av.open(str(path.resolve()), metadata_errors="replace")
+@contextmanager
+def open_container(path: Path) -> Iterator[av.container.InputContainer]:
+    """Whatever FFmpeg fails at while the file is open is told as a fault of that file."""
+    try:
+        # An absolute path keeps FFmpeg from reading `take:2.mp4` as a protocol. Old cameras' tags are not UTF-8.
+        with av.open(str(path.resolve()), metadata_errors="replace") as container:
+            yield container
+    except av.FFmpegError as error:
+        if isinstance(error, OSError):
+            raise
+        raise MovosError(f"FFmpeg cannot read {path} ({error.strerror}). Is it a whole video file?") from error
 
 
 def start_time(container: av.container.InputContainer) -> Fraction:
@@ -82,16 +91,13 @@ def _checked(array: Any, index: int) -> np.ndarray:
 
 
 def _open_video(path: Path) -> Source:
-    try:
-        with open_container(path) as container:
-            stream = container.streams.best("video")
-            if not isinstance(stream, av.VideoStream):
-                raise MovosError(f"{path} has no video stream. Give a video, a folder of frames or a picture.")
-            rate = Fraction(stream.guessed_rate or stream.average_rate or DEFAULT_RATE)
-            count = stream.frames or round((container.duration or 0) / av.time_base * rate) or None
-            return Source(_decode(path, stream.index, rate), count, video=path, rate=rate)
-    except av.FFmpegError as error:
-        raise MovosError(f"FFmpeg cannot read {path} ({error.strerror}). Is it a whole video file?") from error
+    with open_container(path) as container:
+        stream = container.streams.best("video")
+        if not isinstance(stream, av.VideoStream):
+            raise MovosError(f"{path} has no video stream. Give a video, a folder of frames or a picture.")
+        rate = Fraction(stream.guessed_rate or stream.average_rate or DEFAULT_RATE)
+        count = stream.frames or round((container.duration or 0) / av.time_base * rate) or None
+        return Source(_decode(path, stream.index, rate), count, video=path, rate=rate)
 
 
 def _decode(path: Path, stream_index: int, rate: Fraction) -> Iterator[Frame]:
@@ -112,11 +118,16 @@ def _decode(path: Path, stream_index: int, rate: Fraction) -> Iterator[Frame]:
 
 
 def _intact_frames(container: av.container.InputContainer, stream: Any, path: Path) -> Iterator[av.VideoFrame]:
+    packets = 0
     for packet in container.demux(stream):
+        packets += packet.size > 0
         try:
             yield from packet.decode()
         except av.InvalidDataError:  # Players go on too.
             log.warning("%s is damaged at byte %s, and that frame is left out.", path, packet.pos)
+    # Elsewhere a header's count may include dropped frames, but an MP4 lists each frame with its place in the file.
+    if "mp4" in container.format.name and stream.frames and packets < len(stream.index_entries):
+        raise MovosError(f"{path} is cut off after {packets} of its {stream.frames} frames. Copy the file again.")
 
 
 def _upright(image: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
