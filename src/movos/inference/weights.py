@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 
 from movos.errors import MovosError
@@ -52,7 +52,8 @@ class Weights:
         borrowed = _borrowed(self.network)
         state = {name: value.contiguous() for name, value in self.network.state_dict().items() if name not in borrowed}
         with replacing(path) as scratch:
-            save_file(state, scratch, metadata={DESCRIPTION: self.describe()})
+            # safetensors' own save_file makes a file that only its owner can read.
+            scratch.write_bytes(save(state, metadata={DESCRIPTION: self.describe()}))
 
 
 def load_weights(source: str | Path) -> Weights:

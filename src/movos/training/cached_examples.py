@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from movos.data.examples import Example
 from movos.data.mixed_examples import Draw, MixedExamples
@@ -59,7 +59,7 @@ class CachedExamples:
             if (picture := getattr(view, name)) is not None:
                 stored[name] = encode_picture(picture, suffix)
         with replacing(self._path(draw)) as scratch:
-            save_file(stored, scratch)
+            scratch.write_bytes(save(stored))
 
     def _path(self, draw: Draw) -> Path:
         return self.folder / f"{self.examples.identify(draw)}.safetensors"
