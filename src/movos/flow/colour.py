@@ -14,7 +14,7 @@ def flow_to_picture(flow: np.ndarray, least_peak: float = 1e-5) -> np.ndarray:
     The frame's own largest magnitude gets full colour, unless it is below `least_peak`.
     """
     magnitude, angle = cv2.cartToPolar(flow[..., 0], flow[..., 1])
-    strength = magnitude / max(float(magnitude.max()), least_peak)
+    strength: np.ndarray = magnitude / max(float(magnitude.max()), least_peak)
     ink = _inks().take((angle * (_SHADES / (2 * np.pi))).astype(np.int32), axis=0, mode="clip")
     return 255 - cv2.convertScaleAbs(ink * cv2.merge([strength] * 3))
 

@@ -74,7 +74,7 @@ class _PictureTrack:
         context.colorspace = context.color_primaries = context.color_trc = _BT709
         context.color_range = _LIMITED_RANGE
         self.shape: tuple[int, ...] | None = None
-        self.durations: dict[int, int] = {}
+        self.durations: dict[int | None, int] = {}
 
     def write(self, frame: Frame) -> None:
         picture = frame.image
