@@ -22,7 +22,10 @@ class Normalise(nn.Module):
         self.register_buffer("std", torch.tensor(std).view(1, 3, 1, 1))
 
     def forward(self, image: Tensor) -> Tensor:
-        return (image - self.mean) / self.std
+        # Row by row: with channels last, broadcasting over just three values is too short a loop to vectorise.
+        rows, width = image.permute(0, 2, 3, 1).flatten(2), image.shape[3]
+        rows = (rows - self.mean.flatten().repeat(width)) / self.std.flatten().repeat(width)
+        return rows.unflatten(2, (width, 3)).permute(0, 3, 1, 2)
 
 
 class ConvBlock(nn.Sequential):
