@@ -16,7 +16,6 @@ from movos.inference.predictor import Predictor
 from movos.inference.recipe import Recipe
 from movos.inference.segmenter import Segmenter
 from movos.media.pictures import limit_side
-from movos.media.sources import open_source
 from movos.models.motion_as_option import PaperNetwork
 from movos.models.placement import choose_device
 
@@ -34,7 +33,7 @@ def measure(source: Path, count: int, device: str) -> Iterator[str]:
     paper = Predictor(PaperNetwork("mit_b1", pretrained=False), Recipe(), choose_device(device), precision="float32")
     baseline = _milliseconds(lambda: paper.stream((image, image) for image in images[:4]))
     yield f"{baseline:7.1f} ms  baseline: the paper's MiT-b1 network with selection, in float32, without flow"
-    fast = _milliseconds(lambda: (frame.mask for frame in islice(segmenter.segment(open_source(source)), count)))
+    fast = _milliseconds(lambda: (frame.mask for frame in islice(segmenter.segment(source), count)))
     yield f"{fast:7.1f} ms  the fast preset with decoding and flow: {baseline / fast:.1f}x as fast as the baseline"
 
     small = [limit_side(image, CrfSettings().longest_side) for image in images]

@@ -15,8 +15,7 @@ from movos.crf.visual_words import VisualWords
 from movos.errors import MovosError
 from movos.inference.refiners import RgmpRefiner, Sam2Refiner
 from movos.inference.weights import Weights, load_weights
-from movos.media.pictures import resize
-from movos.models.conversion import fitted_shape, to_batch, to_frame
+from movos.models.conversion import fitted_shape, to_frame, to_input
 from movos.models.embedding import Embedding
 from movos.models.placement import inference_copy
 from movos.models.rgmp import Rgmp
@@ -87,8 +86,8 @@ class MaskFollower:
     @torch.inference_mode()
     def _embed(self, image: np.ndarray) -> Tensor:
         size = self.recipe.size
-        resized = resize(image, fitted_shape(image.shape, size) if self.recipe.keep_aspect else (size, size))
-        return self.network(to_batch(resized[None].copy(), like=next(self.network.parameters())))[0]
+        shape = fitted_shape(image.shape, size) if self.recipe.keep_aspect else (size, size)
+        return self.network(to_input(image, shape, like=next(self.network.parameters())))[0]
 
 
 def _check_first_mask(mask: np.ndarray, image: np.ndarray) -> None:

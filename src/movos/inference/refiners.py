@@ -10,20 +10,15 @@ from torch import Tensor
 
 from movos.crf.refiner import Refine
 from movos.inference.recipe import Recipe
-from movos.media.pictures import resize
-from movos.models.conversion import fitted_shape, mean_of_probabilities, to_batch, to_frame
+from movos.models.conversion import fitted_shape, mean_of_probabilities, to_frame, to_input
 from movos.models.layers import Normalise
 from movos.models.placement import choose_dtype, inference_copy
 from movos.models.rgmp import Rgmp
 from movos.models.sam2 import load_sam2
 
 
-def _image_input(image: np.ndarray, shape: Sequence[int], like: Tensor) -> Tensor:
-    return to_batch(resize(image, tuple(shape))[None].copy(), like)
-
-
 def _mask_input(mask: np.ndarray, shape: Sequence[int], like: Tensor) -> Tensor:
-    return _image_input(mask.astype(np.uint8) * 255, shape, like)
+    return to_input(mask.astype(np.uint8) * 255, shape, like)
 
 
 class RgmpRefiner:
@@ -52,7 +47,7 @@ class ReferencedRgmp:
 
     def _inputs(self, image: np.ndarray, mask: np.ndarray, shape: Sequence[int]) -> tuple[Tensor, Tensor]:
         like = next(self.network.parameters())
-        return _image_input(image, shape, like), _mask_input(mask, shape, like)
+        return to_input(image, shape, like), _mask_input(mask, shape, like)
 
 
 class Sam2Refiner:
@@ -116,7 +111,7 @@ class ReferencedSam2:
 
     def _advance(self, image: np.ndarray) -> None:
         sam, index = self.sam, self.count
-        sam.model(self.session, index, sam.normalise(_image_input(image, sam.shape, sam.like))[0])
+        sam.model(self.session, index, sam.normalise(to_input(image, sam.shape, sam.like))[0])
         self.count += 1
         # Left alone, the session would keep every frame and every memory.
         self.session.processed_frames.pop(index)

@@ -1,15 +1,24 @@
 """From pictures to a network's input, and from its output back to the frame."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 import torch
 from torch import Tensor
+
+from movos.media.pictures import resize
 
 
 def to_batch(pictures: np.ndarray | Tensor, like: Tensor) -> Tensor:
     """(B, H, W, 3) or (B, H, W) in [0, 255] to (B, C, H, W) in [0, 1], with the device and dtype of `like`."""
     batch = torch.as_tensor(pictures, device=like.device)
     return (batch[:, None] if batch.ndim == 3 else batch.permute(0, 3, 1, 2)).to(like.dtype) / 255
+
+
+def to_input(picture: np.ndarray, shape: Sequence[int], like: Tensor) -> Tensor:
+    """One picture, resized to `shape`, as a batch of one."""
+    return to_batch(resize(picture, tuple(shape))[None].copy(), like)
 
 
 def to_frame(logits: Tensor, frame: tuple[int, ...]) -> np.ndarray:

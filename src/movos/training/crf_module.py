@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
+from movos.crf.refiner import Refiner
 from movos.data.clips import Clip
 from movos.data.flow_cache import FlowCache
 from movos.errors import MovosError
@@ -68,12 +69,13 @@ class CrfModule(BaseModule):
 
     def clip_segmenter(self, flows: FlowCache) -> ClipSegmenter:
         device, precision = self.device, self.inference_precision
+        refiner: Refiner | None
         if isinstance(self.network, Rgmp):
+            embedding = load_weights(self.crf.embedding)
             refiner = RgmpRefiner(self.network, self.weights.recipe, device, precision)
-            follower = MaskFollower(load_weights(self.crf.embedding), self.crf.settings, refiner, device, precision)
         else:
-            other = self.crf.load_refiner(device, precision)
-            follower = MaskFollower(self.weights, self.crf.settings, other, device, precision)
+            embedding, refiner = self.weights, self.crf.load_refiner(device, precision)
+        follower = MaskFollower(embedding, self.crf.settings, refiner, device, precision)
 
         def segment(clip: Clip) -> Iterator[tuple[str, np.ndarray]]:
             given = self.given_frame(clip)
