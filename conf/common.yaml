@@ -27,4 +27,4 @@ hydra:
   output_subdir: null
   callbacks:
     record_sweep:
-      _target_: movos.commands.launch.RecordSweep
+      _target_: movos.commands.sweep_plan.RecordSweep

@@ -11,13 +11,13 @@ fi
 row() { movos eval -m benchmark=davis16_held_out "${test_scale[@]}" "${network[@]}" "${@:2}" hydra.sweep.dir="$out/$table/$1"; }
 row best tracker=best
 row network
-for change in tracker.vote=false tracker.references=1 tracker.redraw=false tracker.agreement=0 tracker.margin=0 crf=pairwise; do
+for change in tracker.vote=false tracker.references=1 tracker.redraw=false tracker.margin=0 crf=pairwise; do
     row "best_$change" tracker=best "$change"
 done
 movos table "$out/$table" --figures JF,J_mean,F_mean
 
 # From a given mask no network is involved, so all training videos serve.
-for change in tracker=mask tracker.margin=0 tracker.blend=0; do
+for change in tracker=mask tracker.margin=0; do
     movos eval -m tracker=mask benchmark.split=train stride=5 tracker.size=448 "$change" \
         hydra.sweep.dir="$out/${table}_mask/$change"
 done

@@ -22,6 +22,7 @@ REAL_DATA = Path(os.environ.get("MOVOS_TEST_DATA", ROOT.parent / "shared/data"))
 # Overrides that shrink any run on the generated set to a second or two.
 SMALL = ["data.videos.clips=4", "data.stills.count=4", "benchmark.clips=3", "benchmark.frames=4", "data.batch_size=2"]
 SMALL += ["engine=torch", "logger=csv"]
+FROZEN = ["+exp=demo", *SMALL, "optimisation.freeze_batch_norm=true"]
 FIXTURES = ROOT / "tests/fixtures"
 
 

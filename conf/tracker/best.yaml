@@ -4,7 +4,6 @@ guide: network
 size: 672
 references: 3
 recent: 1
-agreement: 0.5
 window: 120
 candidates: 8
 least_trust: 0.4

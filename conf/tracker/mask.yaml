@@ -6,4 +6,3 @@ size: 768
 references: 1
 recent: 2
 margin: 1.3
-blend: 0.03

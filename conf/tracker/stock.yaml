@@ -3,4 +3,3 @@ defaults: [mask, _self_]
 size: 1024
 recent: 6
 margin: 0
-blend: 0

@@ -9,7 +9,7 @@ import time
 import cv2
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms
 from support import Stage, make_video, process, save, save_all, save_palette, scene, scores
 
 from movos import Segmenter
@@ -73,6 +73,16 @@ def test_styles(segment):
     assert solid.sum() > 0.8 * (mask > 0).sum()
     assert np.array_equal(cutout[solid, :3], IMAGES[0][solid])
     assert not cutout[clear].any()
+
+
+def test_a_cut_out_keeps_the_photos_colour_profile_and_not_its_place(segment, tmp_path):
+    profile, exif = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes(), Image.Exif()
+    exif.get_ifd(0x8825)[1] = "N"
+    save(tmp_path / "phone.jpg", IMAGES[0], icc_profile=profile, exif=exif)
+    segment("phone.jpg", "-o", "cut.png", "--as", "cutout")
+    segment("phone.jpg", "-o", "mask.png")
+    assert [Image.open(name).info.get("icc_profile") for name in ("cut.png", "mask.png")] == [profile, None]
+    assert not Image.open("cut.png").getexif()
 
 
 @pytest.mark.parametrize(
@@ -139,15 +149,16 @@ def test_a_truncated_video_keeps_the_masks_so_far_and_fails(container, segment, 
         options={"movflags": "+faststart"} if container == "mp4" else {},
     )
     (tmp_path / f"cut.{container}").write_bytes(whole.read_bytes()[: whole.stat().st_size * 2 // 3])
-    for output in ("out", "out.mp4"):
+    for arguments in (["clip.mp4", "-o", "out"], ["-o", "out.mp4"]):
         with pytest.raises(SystemExit, match=r"broke at frame \d+.*cut off") as failure:
-            segment(f"cut.{container}", "-o", output)
+            segment(f"cut.{container}", *arguments)
+    assert len(listing(tmp_path / "out/clip")) == 5
     count = int(re.search(r"frame (\d+)", str(failure.value))[1])
-    assert 5 < count == len(listing(tmp_path / "out")) == len(list(open_source("out.partial.mp4").frames)) < 30
+    assert 5 < count == len(listing(tmp_path / "out/cut")) == len(list(open_source("out.partial.mp4").frames)) < 30
     assert not (tmp_path / "out.mp4").exists()
 
 
-@pytest.mark.parametrize("stop", ["interrupt", "kill", "full disk"])
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGKILL", "full disk"])
 def test_a_stopped_run_leaves_no_video_that_passes_for_whole(stop, demo_weights, tmp_path):
     clip, out = make_video(tmp_path / "clip.mp4", IMAGES * 200), tmp_path / "out"
     command = [sys.executable, "-m", "movos", "segment", clip, "-o", out / "a.mp4", "--weights", demo_weights]
@@ -156,11 +167,11 @@ def test_a_stopped_run_leaves_no_video_that_passes_for_whole(stop, demo_weights,
         while stop != "full disk" and not any(out.glob(".*")) and run.poll() is None:
             time.sleep(0.01)
         if stop != "full disk":
-            run.send_signal(signal.SIGINT if stop == "interrupt" else signal.SIGKILL)
+            run.send_signal(signal.Signals[stop])
         errors = run.communicate(timeout=300)[1]
     assert run.returncode != 0
     assert "Traceback" not in errors
-    assert [path.name for path in out.glob("[!.]*" if stop == "kill" else "*")] == []
+    assert [path.name for path in out.glob("[!.]*" if stop == "SIGKILL" else "*")] == []
 
 
 @pytest.mark.parametrize("name", ["my clip, é=1 100%d", "concat:a|b", "[red]$(x)*"])

@@ -6,7 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from movos.crf.graph import Edges
-from movos.crf.solvers import energy, graph_cut, icm
+from movos.crf.solvers import graph_cut, icm
+
+
+def energy(labels, field, edges):
+    return edges.weight[labels[edges.first] != labels[edges.second]].sum() - field[labels].sum()
 
 
 @st.composite
@@ -20,11 +24,6 @@ def graphs(draw):
     if draw(st.booleans()):
         field, weight = field.round(), weight.round()
     return field, Edges(first, second, weight), rng.random(nodes) < 0.5
-
-
-def test_energy_worked_by_hand():
-    edges = Edges(np.array([0, 1]), np.array([1, 2]), np.array([0.5, 2.0]))
-    assert energy(np.array([True, False, False]), np.array([3.0, 1.0, -1.0]), edges) == 0.5 - 3
 
 
 @given(graphs())

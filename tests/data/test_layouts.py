@@ -89,6 +89,19 @@ def test_own_folder(sequence, tmp_path):
     assert summary(FolderSet(root=tmp_path / "mine")) == {sequence or "mine": (2, ["1"])}
 
 
+def test_own_masks_that_do_not_belong_to_their_frames_are_refused(tmp_path):
+    with pytest.raises(MovosError, match=r"no folder .*frames"):
+        FolderSet(root=tmp_path).load()
+    for number in range(3):
+        save(tmp_path / f"frames/{number + 1:05d}.jpg", IMAGE)
+    save_all(tmp_path / "masks", [MASK.T] * 3)
+    with pytest.raises(MovosError, match=r"frames is numbered from 1, but .*masks from 0"):
+        FolderSet(root=tmp_path).load()
+    (tmp_path / "masks/00000.png").unlink()
+    with pytest.raises(MovosError, match=r"00001\.png lies on its side"):
+        summary(FolderSet(root=tmp_path))
+
+
 @pytest.mark.parametrize(
     ("images", "masks"), [("DUTS-TR/DUTS-TR-Image", "DUTS-TR/DUTS-TR-Mask"), ("JPEGImages", "Annotations")]
 )

@@ -1,13 +1,16 @@
 import gc
 import itertools
+import pickle
 import tracemalloc
 
 import numpy as np
 import pytest
+from PIL import Image
 from support import ROOT, Stage, make_video, process, save, save_palette, scene
 
 from movos import MovosError, Segmenter
 from movos.data.benchmarks import Davis
+from movos.inference.weights import load_weights
 from movos.media.pictures import read_picture
 from movos.metrics.measures import region_similarity
 from movos.runtime import hardware
@@ -118,21 +121,44 @@ def test_the_tuned_path_gives_the_masks_of_float32(fast):
     assert mean_j(fast.segment(IMAGES), [frame.mask for frame in plain]) > 0.99
 
 
-def test_inside_a_hydra_program(tmp_path):
+def test_inside_a_hydra_program(demo_weights, tmp_path):
     program = """
-import hydra, numpy as np
+import hydra, torch
 from hydra.core.hydra_config import HydraConfig
+from movos import Segmenter
+
+early = Segmenter(weights="own.safetensors", engine="torch")
+pending = early.segment("clip.mp4")
 
 @hydra.main(version_base="1.3")
 def main(config):
-    from movos import Segmenter
-    frames = list(Segmenter().segment(np.zeros((2, 128, 170, 3), np.uint8)))
-    print(len(frames), config.own, HydraConfig.get().job.name)
+    state = torch.get_rng_state()
+    frames = list(hydra.utils.instantiate(config.own).segment(hydra.utils.to_absolute_path("clip.mp4")))
+    print(len(frames), len(list(pending)), HydraConfig.get().job.name, state.equal(torch.get_rng_state()))
 
 main()
 """
     (tmp_path / "theirs.py").write_text(program)
-    assert process("theirs.py", "+own=7", "hydra.job.chdir=true", cwd=tmp_path).stdout.split() == ["2", "7", "theirs"]
+    (tmp_path / "own.safetensors").write_bytes(demo_weights.read_bytes())
+    make_video(tmp_path / "clip.mp4", IMAGES[:2])
+    result = process("theirs.py", "+own._target_=movos.Segmenter", "hydra.job.chdir=true", cwd=tmp_path)
+    assert (result.stdout.split(), result.stderr) == (["2", "2", "theirs", "True"], "")
+
+
+def test_a_segmenter_that_has_run_can_be_sent_to_another_process(demo_weights):
+    segmenter = Segmenter(weights=demo_weights, engine="torch")
+    (frame,) = segmenter.segment(IMAGES[0])
+    (again,) = pickle.loads(pickle.dumps(segmenter)).segment(Image.fromarray(IMAGES[0]).convert("RGBA"))
+    assert np.array_equal(again.logits, frame.logits)
+
+
+def test_weights_that_change_before_they_are_loaded_are_refused(demo_weights, tmp_path):
+    (path := tmp_path / "w.safetensors").write_bytes(demo_weights.read_bytes())
+    segmenter, weights = Segmenter(weights=path, engine="torch"), load_weights(path)
+    next(weights.network.parameters()).data += 1
+    weights.save(path)
+    with pytest.raises(MovosError, match="has changed since it was opened"):
+        next(segmenter.segment(IMAGES))
 
 
 def test_first_masks(tmp_path):

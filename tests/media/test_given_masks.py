@@ -1,14 +1,17 @@
 import cv2
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from support import save, scene
 
 from movos.errors import MovosError
-from movos.media.masks import read_given_mask, read_object_ids, write_result
+from movos.media.given_mask import read_given_mask
+from movos.media.masks import read_object_ids
 from movos.media.palette import PALETTE
+from movos.media.picture_writer import write_result
 from movos.media.segmentation import Segmentation
 from movos.media.sources import open_source
 
@@ -54,9 +57,48 @@ def test_a_cut_out_is_one_object_and_a_photograph_is_none(tmp_path):
         read_given_mask(save(tmp_path / "photo.png", image))
 
 
-@pytest.mark.parametrize("array", [IDS == 1, (IDS == 1) * 255, (IDS == 1) * 0.9, (IDS == 1).astype(np.int64)])
+@pytest.mark.parametrize(
+    "array",
+    [
+        IDS == 1,
+        (IDS == 1) * 255,
+        (IDS == 1) * 0.9,
+        (IDS == 1).astype(np.int64),
+        Image.fromarray(IDS == 1),
+        torch.tensor(IDS == 1),
+    ],
+)
 def test_arrays_of_one_object(array):
     assert np.array_equal(read_given_mask(array), IDS == 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "picture"),
+    [
+        ("dark.png", painted(0, (90,) * 3)),
+        ("dark.jpg", painted(0, (90,) * 3)),
+        ("twelve_bits.png", (IDS == 1) * np.uint16(4095)),
+        ("soft_and_deep.png", painted(0, (255,) * 3)[..., 0] * np.uint16(257)),
+        ("blurred.png", cv2.GaussianBlur(cv2.resize(painted(0, (250,) * 3), None, fx=8, fy=8), (0, 0), 12)),
+    ],
+)
+def test_the_shades_of_an_edge_are_no_objects(name, picture, tmp_path):
+    ids = read_given_mask(save(tmp_path / name, picture))
+    assert ids.max() == 1
+    assert (cv2.resize(ids, IDS.shape[::-1]) != (IDS == 1)).mean() < 0.015
+
+
+@pytest.mark.parametrize("as_file", [False, True])
+def test_high_ids_are_kept_or_else_refused(as_file, tmp_path):
+    def read(*ids):
+        array = np.array([0, *ids], np.uint16)[IDS]
+        return read_given_mask(save(tmp_path / "ids.png", array) if as_file else array)
+
+    assert np.array_equal(read(60, 200), np.array([0, 60, 200])[IDS])
+    with pytest.raises(MovosError, match="dark grey ones, such as 85"):
+        read(85, 255)
+    with pytest.raises(MovosError, match=r"ids up to 1002\. .* at most 254"):
+        read(1001, 1002)
 
 
 def test_an_array_of_ids_may_have_void():

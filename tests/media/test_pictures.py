@@ -68,3 +68,15 @@ def test_a_huge_picture_is_refused_by_its_header_alone(side, tmp_path):
     (tmp_path / "a.png").write_bytes(data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:])
     with pytest.raises(MovosError, match="above the limit of 134,217,728 pixels"):
         open_source(tmp_path / "a.png")
+
+
+def test_a_phones_heic_is_read_upright_and_counts_as_a_frame(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    save(tmp_path / "1.HEIC", np.rot90(IMAGE), exif=exif.tobytes(), quality=95)
+    save(tmp_path / "2.jpg", IMAGE)
+    first, _ = open_source(tmp_path).frames
+    assert np.abs(first.image - IMAGE.astype(int)).mean() < 4
+    (tmp_path / "1.HEIC").write_bytes((tmp_path / "1.HEIC").read_bytes()[:900])
+    with pytest.raises(MovosError, match=r"Cannot read the picture .*1\.HEIC"):
+        list(open_source(tmp_path).frames)

@@ -147,14 +147,71 @@ def write_raw(path, frame, **tags):
         output.mux([*video.encode(frame), *video.encode(None)])
 
 
-def test_hdr_is_shown_in_ordinary_colours(tmp_path):
-    # BT.709's pure green at the level of paper white, in BT.2020's primaries under the HLG curve.
-    frame = av.VideoFrame.from_ndarray(np.full((64, 64, 3), (131, 187, 67), np.uint8))
-    frame = frame.reformat(format="yuv420p10le", dst_colorspace="BT2020", dst_color_range="MPEG")
-    write_raw(tmp_path / "a.mov", frame, colorspace=9, color_primaries=9, color_trc=18, color_range=1)
-    red, green, blue = images_of(tmp_path / "a.mov")[0][32, 32]
-    assert green > 150
-    assert max(red, blue) < 0.55 * green  # Unconverted, red is 0.7 of green.
+def hdr_frame(colours, width=64):
+    frame = av.VideoFrame.from_ndarray(np.tile(np.uint8(colours).repeat(width // len(colours), axis=0), (64, 1, 1)))
+    return frame.reformat(format="yuv420p10le", dst_colorspace="BT2020", dst_color_range="MPEG")
+
+
+@pytest.mark.parametrize(
+    ("curve", "signal"),
+    [
+        # BT.2408's 18% grey and paper white, a highlight, and BT.709's pure green in BT.2020's primaries.
+        (18, [(97,) * 3, (191,) * 3, (255,) * 3, (131, 187, 67)]),
+        (16, [(97,) * 3, (148,) * 3, (191,) * 3, (120, 146, 90)]),
+    ],
+)
+def test_hdr_is_shown_in_ordinary_colours(curve, signal, tmp_path):
+    write_raw(tmp_path / "a.mov", hdr_frame(signal), colorspace=9, color_primaries=9, color_trc=curve, color_range=1)
+    grey, white, highlight, green = images_of(tmp_path / "a.mov")[0][32, 8::16].astype(int)
+    assert grey == pytest.approx(110, abs=8)
+    assert 220 < white[1] < highlight[1] - 5
+    assert max(green[0], green[2]) < 0.4 * green[1]  # Unconverted, red is 0.7 of green or more.
+
+
+def test_a_stream_that_changes_its_size_and_turns_hdr_midway(tmp_path):
+    for number, (width, curve) in enumerate([(64, 1), (128, 18), (32, 18)]):
+        frame = hdr_frame([(191 if curve == 18 else 236,) * 3], width)
+        write_raw(tmp_path / f"{number}.h264", frame, colorspace=9, color_trc=curve, color_primaries=9 if number else 1)
+    (tmp_path / "all.h264").write_bytes(b"".join((tmp_path / f"{number}.h264").read_bytes() for number in range(3)))
+    images = images_of(tmp_path / "all.h264")
+    assert np.shape(images) == (3, 64, 64, 3)
+    assert np.mean(images, axis=(1, 2, 3)) == pytest.approx(236, abs=4)
+
+
+def test_a_wide_gamut_is_converted(tmp_path):
+    # BT.709's (220, 80, 60) in the primaries of Display P3, in which phones record live photos.
+    frame = av.VideoFrame.from_ndarray(np.full((64, 64, 3), (204, 90, 70), np.uint8))
+    frame = frame.reformat(format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG")
+    write_raw(tmp_path / "a.mov", frame, colorspace=1, color_primaries=12, color_trc=1, color_range=1)
+    assert difference(images_of(tmp_path / "a.mov")[0], (220, 80, 60)) < 4
+
+
+def test_a_cut_out_keeps_the_timecode(tmp_path):
+    path = make_video(tmp_path / "a.mov", IMAGES, prepare=lambda video: video.metadata.update(timecode="01:02:03:04"))
+    source = open_source(path)
+    frames = (replace(frame, image=np.dstack([frame.image, frame.image[..., 0]])) for frame in source.frames)
+    write_video(tmp_path / "cut.mov", source, frames, alpha=True)
+    with av.open(str(tmp_path / "cut.mov")) as container:
+        assert container.streams.video[0].metadata["timecode"] == "01:02:03:04"
+
+
+def test_sound_with_no_decoder_is_left_out_with_a_warning(tmp_path, caplog):
+    path = make_video(tmp_path / "a.mov", IMAGES, sound="alac")
+    path.write_bytes(path.read_bytes().replace(b"alac", b"zzzz"))
+    source = open_source(path)
+    assert write_video(tmp_path / "out.mp4", source, source.frames, alpha=False) == len(IMAGES)
+    assert "no decoder for the sound" in caplog.text
+
+
+def test_damaged_sound_does_not_cost_the_video(tmp_path):
+    path = make_video(tmp_path / "a.mp4", IMAGES, sound="aac")
+    with av.open(str(path)) as container:
+        packet = bytes(list(container.demux(audio=0))[5])
+    path.write_bytes(path.read_bytes().replace(packet, b"\xff" * len(packet)))
+    source = open_source(path)
+    write_video(tmp_path / "out.webm", source, source.frames, alpha=False)
+    with av.open(str(tmp_path / "out.webm")) as container:
+        assert list(container.decode(audio=0))[-1].time > 0.25
 
 
 @pytest.mark.parametrize("name", ["a.gif", "a.png", "a.webp", "a.tif"])

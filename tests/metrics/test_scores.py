@@ -99,3 +99,11 @@ def test_incomplete_predictions_are_refused(predictions, message, tmp_path):
         save_all(tmp_path / "predicted" / name, masks)
     with pytest.raises(MovosError, match=message):
         score_folders(tmp_path / "predicted", tmp_path / "truth", SCORINGS["davis16"])
+
+
+def test_masks_that_are_numbered_from_another_start_are_refused(tmp_path):
+    # The protocol leaves out the two ends, so no mask would be missed.
+    for number in range(4):
+        save(tmp_path / f"truth/{number + 1:05d}.png", OBJECT)
+    with pytest.raises(MovosError, match=r"numbered from 0, but .*truth from 1"):
+        score_folders(save_all(tmp_path / "predicted", [OBJECT] * 4), tmp_path / "truth", SCORINGS["davis16"])

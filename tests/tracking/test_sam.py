@@ -15,7 +15,7 @@ def test_our_steps_track_as_transformers_own_session_does():
 
     images, masks = scene(9, 224)
     images, mask = [np.ascontiguousarray(image[:, 30:254]) for image in images], masks[0][:, 30:254]
-    settings = TrackerSettings(size=224, recent=6, blend=0)
+    settings = TrackerSettings(size=224, recent=6)
     sam = Sam(settings, Runtime("cpu", "float32", "torch"))
     track = Track(sam, [sam.reference(0, sam.encode(images[0]), mask)])
 
@@ -30,7 +30,7 @@ def test_our_steps_track_as_transformers_own_session_does():
         expected = model(session, index, pixels.permute(2, 0, 1)).pred_masks[0, 0].numpy()
         if index:
             features = sam.encode(image)
-            sighting = choose(sam, track.offers(index, features))
+            sighting = choose(track.offers(index, features))
             track.remember(index, features, sighting)
             assert expected.max() > 2
             # transformers rounds its memories to bfloat16.

@@ -1,9 +1,9 @@
 import pytest
 from hydra import compose, initialize_config_dir
-from omegaconf import OmegaConf
 from support import ROOT, SMALL, logged, scores
 
 from movos.commands.building import build
+from movos.commands.config_checks import check_config
 from movos.commands.launch import register_resolvers
 from movos.inference.crf_predictor import CRF_ROWS
 from movos.inference.weights import load_weights
@@ -31,7 +31,7 @@ def test_every_option_composes_and_every_experiment_runs(group, option, movos, t
     if group == "hydra/launcher":
         assert (config.hydra.launcher.tasks_per_node, config.hydra.launcher.max_num_timeout > 0) == (1, True)
         return
-    OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    check_config(config)
     if group in {"benchmark", "crf", "flow", "logger", "tracker", "tta"}:
         assert (build(config[group]) is None) == (option == "none" and group != "tta")
     if group != "exp":
@@ -54,6 +54,16 @@ def test_every_option_composes_and_every_experiment_runs(group, option, movos, t
     assert [0 < loss < 1000 for loss in logged(tmp_path, "train/loss")] == [True]
     assert logged(tmp_path, "test/JF") == [pytest.approx(scores(tmp_path)["JF"])]
     assert load_weights(tmp_path / "weights.safetensors").recipe.size == 64
+
+
+@pytest.mark.parametrize("start", ["", "\ufeff", "---\r\n", "# Zoë's run\r\n\r\n", None])
+def test_an_own_experiment_takes_effect_however_it_starts(start, movos, tmp_path):
+    header = "" if start is None else f"{start}# @package _global_\r\n"
+    (tmp_path / "exp").mkdir()
+    (tmp_path / "exp/own.yaml").write_bytes(f"{header}defaults: [demo]\r\ntrainer:\r\n  max_steps: -7\r\n".encode())
+    # The run ends at once, and how shows whether the file had its effect.
+    with pytest.raises(SystemExit, match="Start its file with" if start is None else "max_steps to 0 or more"):
+        movos("train", "--config-dir", tmp_path, "+exp=own", *SMALL, f"hydra.run.dir={tmp_path}/run")
 
 
 def test_the_papers_recipe():

@@ -1,13 +1,11 @@
 import pytest
 import torch
-from support import SMALL, assert_same_weights, logged, scores
+from support import FROZEN, SMALL, assert_same_weights, logged, save_all, scene, scores
 
 from movos.data.synthetic import SyntheticStills
 from movos.flow.estimators import Dis
 from movos.inference.weights import load_weights
 from movos.models.backbones import create_backbone
-
-FROZEN = ["+exp=demo", *SMALL, "optimisation.freeze_batch_norm=true"]
 
 
 def test_the_demo_network_learns(movos, tmp_path):
@@ -61,6 +59,29 @@ def test_training_on_the_benchmark_is_refused(movos, tmp_path):
         movos("train", *FROZEN, "benchmark.split=train", "benchmark.frames=8", f"hydra.run.dir={tmp_path}")
 
 
+def test_a_renamed_copy_of_a_training_video_is_no_benchmark(movos, tmp_path):
+    for root, name in (("train", "{}.png"), ("test", "frame{}.png")):
+        for part, pictures in zip(("frames", "masks"), scene(3), strict=True):
+            save_all(tmp_path / root / part, pictures, name)
+    options = [
+        "data=folder",
+        f"data.videos.root={tmp_path}/train",
+        "benchmark=folder",
+        f"benchmark.root={tmp_path}/test",
+    ]
+    with pytest.raises(SystemExit, match="both the training data and the benchmark"):
+        movos("train", *options, f"hydra.run.dir={tmp_path}/run")
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [("data.examples.motion_drop=50", "number from 0 to 1"), ("trainer.devices=0", "trainer options do not fit")],
+)
+def test_impossible_options_are_told_in_one_line(option, message, movos, tmp_path):
+    with pytest.raises(SystemExit, match=message):
+        movos("train", *FROZEN, option, f"hydra.run.dir={tmp_path}")
+
+
 def test_a_resumed_run_equals_an_unbroken_one(movos, tmp_path):
     options = [*FROZEN, "optimisation.cool_down=0", "data.hold_out_every=null", "benchmark.clips=1"]
     movos("train", *options, "trainer.max_steps=5", f"hydra.run.dir={tmp_path}/whole")
@@ -100,19 +121,6 @@ def test_cached_views_train_like_fresh_ones(movos, tmp_path):
     for cached in (True, False):
         movos("train", *options, f"data.cache_views={cached}", f"hydra.run.dir={tmp_path}/{cached}")
     assert logged(tmp_path / "True", "train/loss") == pytest.approx(logged(tmp_path / "False", "train/loss"), rel=0.01)
-
-
-def test_a_folder_that_holds_another_run_is_left_alone(movos, tmp_path, capsys):
-    options = [*FROZEN, "benchmark.clips=1", f"hydra.run.dir={tmp_path}"]
-    movos("train", *options, "trainer.max_steps=1")
-    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
-    with pytest.raises(SystemExit, match=r"another run, with trainer\.max_steps=1 and not 2"):
-        movos("train", *options, "trainer.max_steps=2")
-    movos("train", *options, "trainer.max_steps=1")
-    assert "finished already" in capsys.readouterr().out
-    assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
-    movos("train", *options, "trainer.max_steps=2", f"resume={tmp_path}/checkpoints/last.ckpt")
-    assert torch.load(tmp_path / "checkpoints/last.ckpt")["global_step"] == 2
 
 
 def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(movos, tmp_path):

@@ -12,9 +12,10 @@ import cv2
 import numpy as np
 
 from movos.benchmark import tasks
+from movos.benchmark.scaling import scaling
 from movos.benchmark.timing import Measurement, measure
 from movos.inference.segmenter import Segmenter
-from movos.media.masks import write_mask
+from movos.media.picture_writer import write_mask
 from movos.media.pictures import write_picture
 from movos.media.video_writer import write_video
 
@@ -98,6 +99,9 @@ class Suite:
 
     def best(self) -> Iterator[str]:
         yield from self._against("segment, best, to masks", self._segment(self.clip, "best", "best", runs=1))
+
+    def scaling(self) -> Iterator[str]:
+        return (_line(*each) for each in scaling(self.clip, self.frames, self.device, self.folder / "scaling"))
 
     def _segment(self, path: Path, output: str, preset: str = "fast", runs: int = 3) -> Measurement:
         warm_up = 3 if preset == "best" else self.frames

@@ -10,9 +10,9 @@ from omegaconf import DictConfig, OmegaConf
 
 from movos.commands.building import build
 from movos.inference.evaluation import Method
+from movos.inference.model import finds_objects
 from movos.inference.recipe import Recipe
 from movos.inference.weights import Weights
-from movos.models.motion_as_option import MotionAsOption
 from movos.models.pretrained import read_tensors
 from movos.sweeps.records import RunRecord
 from movos.training.base_module import BaseModule, Optimisation
@@ -28,7 +28,7 @@ def with_overrides(recipe: Recipe, overrides: DictConfig) -> Recipe:
 def build_module(config: DictConfig, weights: Weights, optimisation: Optimisation | None = None) -> BaseModule:
     augmentation, tracker, crf = (build(config.get(name)) for name in ("tta", "tracker", "crf"))
     method = Method(config.protocol.name, augmentation, tracker, crf, config.precision, config.engine)
-    return (MotionModule if isinstance(weights.network, MotionAsOption) else CrfModule)(weights, optimisation, method)
+    return (MotionModule if finds_objects(weights.network.kind) else CrfModule)(weights, optimisation, method)
 
 
 @contextmanager

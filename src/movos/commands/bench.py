@@ -6,7 +6,7 @@ from pathlib import Path
 
 from movos.commands.failures import plain_failures
 
-PARTS = ("segment", "start", "networks", "training", "scoring", "sizes", "interfaces", "best")
+PARTS = ("segment", "start", "networks", "training", "scoring", "sizes", "interfaces", "best", "scaling")
 
 
 def main() -> None:

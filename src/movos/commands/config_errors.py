@@ -4,15 +4,13 @@ import difflib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from hydra.errors import HydraException, InstantiationException, MissingConfigException, OverrideParseException
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError
 
+from movos.commands.config_checks import shipped_options
 from movos.commands.failures import plain_failures
-from movos.conf import CONFIG_FOLDER
 from movos.errors import MovosError
 
 
@@ -41,25 +39,14 @@ def _explain(error: Exception, command: str) -> str:
     first_line = str(error).strip().splitlines()[0]
     if isinstance(error, MissingConfigException) and error.options:
         return f"There is no option {error.missing_cfg_file}. Choose from {', '.join(error.options)}."
-    if match := re.search(r"Missing mandatory value: (\S+)", first_line):
+    if isinstance(error, MissingMandatoryValue):
+        return f"{error.full_key} has no default. Add {error.full_key}=VALUE."
+    if match := re.search(r"Missing mandatory value: (\S+)", first_line):  # Met through an interpolation.
         return f"{match[1]} has no default. Add {match[1]}=VALUE."
     if not (match := re.match(r"Could not override '([^']+)'", first_line)):
         return f"{first_line}. `movos {command} --help` lists the options."
     if match[1] == "exp":
         return "An experiment is added with a plus: +exp=NAME."
-    close = difflib.get_close_matches(match[1], set(_known_options()), n=1)
+    close = difflib.get_close_matches(match[1], shipped_options(), n=1)
     hint = f"Did you mean {close[0]}?" if close and close[0] != match[1] else f"To add it, write +{match[1]}=VALUE."
     return f"There is no option {match[1]}. {hint} `movos {command} --cfg job` lists the options."
-
-
-def _known_options() -> Iterator[str]:
-    def keys(node: Any, prefix: str) -> Iterator[str]:
-        for key, value in node.items() if isinstance(node, dict) else ():
-            yield f"{prefix}{key}"
-            yield from keys(value, f"{prefix}{key}.")
-
-    for path in CONFIG_FOLDER.rglob("*.yaml"):
-        text = path.read_text(encoding="utf-8")
-        group = "" if path.parent == CONFIG_FOLDER or "@package _global_" in text else f"{path.parent.name}."
-        yield group.rstrip(".")
-        yield from keys(OmegaConf.to_container(OmegaConf.create(text)), group)

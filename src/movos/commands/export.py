@@ -24,7 +24,7 @@ def main() -> None:
     add("--overwrite", action="store_true", help="replace an existing file")
     options = parser.parse_args()
 
-    from movos.inference.model import open_model
+    from movos.inference.model import finds_objects, open_model
     from movos.inference.recipe import check_protocol
 
     with plain_failures():
@@ -33,7 +33,7 @@ def main() -> None:
             raise MovosError(f"{output} does not end in .onnx. Name the output so.")
         if output.exists() and not options.overwrite:
             raise MovosError(f"{output} exists. Choose another output, or replace it with --overwrite.")
-        if not model.finds_objects:
+        if not finds_objects(model.kind):
             raise MovosError(f"Only a motion-as-option network can be exported, not one of kind {model.kind}.")
 
         from movos.inference.export import export

@@ -10,9 +10,9 @@ from omegaconf import DictConfig, OmegaConf
 
 from movos.commands import jobs
 from movos.commands.config_errors import explained_failures
-from movos.commands.launch import quoted
+from movos.commands.overrides import quoted
 from movos.errors import MovosError
-from movos.sweeps.records import RunRecord, SweepRecord
+from movos.sweeps.records import CONFIG, RunRecord, SweepRecord
 
 
 def main() -> None:
@@ -30,10 +30,10 @@ def main() -> None:
             command = [sys.executable, "-m", f"movos.commands.{sweep.command}", *arguments]
             sys.exit(subprocess.run(command, cwd=sweep.directory).returncode)
         record = RunRecord.read(folder)
-        if record is None or not (folder / jobs.CONFIG).is_file():
+        if record is None or not (folder / CONFIG).is_file():
             raise MovosError(f"{folder} holds no run or sweep to go on with. Start it with its own command.")
         os.chdir(record.directory)
-        config = OmegaConf.load(folder / jobs.CONFIG)
+        config = OmegaConf.load(folder / CONFIG)
         assert isinstance(config, DictConfig)
         jobs.execute(config, folder, record.command)
 

@@ -1,12 +1,13 @@
 """`movos segment`."""
 
 import argparse
+import signal
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from movos.commands.failures import plain_failures
-from movos.errors import MovosError, printable
+from movos.errors import BrokenInputError, MovosError, printable
 
 if TYPE_CHECKING:
     from movos.media.outputs import Output
@@ -100,12 +101,21 @@ def main() -> None:
             options.crf,
             options.engine,
         )
+        breaks = []
         for path, output in zip(options.inputs, outputs, strict=True):
             frames = segmenter.segment(output.source, options.mask, options.mask_frame)
-            count = output.write(track(frames, path.name, output.source.count))
+            try:
+                count = output.write(track(frames, path.name, output.source.count))
+            except BrokenInputError as error:
+                breaks.append(str(error))
+                continue
             if is_shown():
                 print(printable(f"{path}: {count} frame(s) written to {output.path}"))
+        if breaks:
+            raise BrokenInputError(" ".join(breaks))
 
 
 if __name__ == "__main__":
+    # As Ctrl-C does, a plain kill then removes the unfinished file.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     main()

@@ -8,7 +8,7 @@ from omegaconf import DictConfig
 from movos.commands.building import build
 from movos.commands.launch import launch
 from movos.errors import MovosError
-from movos.sweeps.records import RunRecord
+from movos.sweeps.records import LAST_CHECKPOINT, RunRecord
 
 if TYPE_CHECKING:
     from movos.models.network import Network
@@ -36,7 +36,7 @@ def run(config: DictConfig, folder: Path, record: RunRecord | None) -> None:
         raise MovosError(
             "resume= takes a last.ckpt. For a run's folder, use `movos resume`. For weights, use weights=."
         )
-    own = folder / "checkpoints/last.ckpt"
+    own = folder / LAST_CHECKPOINT
     checkpoint = own if own.is_file() else config.resume and Path(config.resume).expanduser()
     weights = Weights(
         _starting_network(config, checkpoint or config.weights), flow, with_overrides(Recipe(), config.inference)

@@ -9,9 +9,7 @@ from movos.crf.refiner import ReferencedRefiner, Refiner
 from movos.crf.settings import CrfSettings
 from movos.crf.window import Node, label_step
 from movos.flow.estimators import FlowEstimator
-
-# An RGB frame and its (H, W) float32 unary logits, whatever gave them.
-Scored = tuple[np.ndarray, np.ndarray]
+from movos.media.logits import Scored
 
 
 def solve(

@@ -10,10 +10,6 @@ from scipy import sparse
 from movos.crf.graph import Edges
 
 
-def energy(labels: np.ndarray, field: np.ndarray, edges: Edges) -> float:
-    return float(edges.weight[labels[edges.first] != labels[edges.second]].sum() - field[labels].sum())
-
-
 def icm(labels: np.ndarray, field: np.ndarray, edges: Edges, sweeps: int) -> np.ndarray:
     """Iterated conditional modes, from `labels`.
 

@@ -11,7 +11,7 @@ from movos.crf.refiner import Refine
 from movos.crf.settings import CrfSettings
 from movos.crf.solvers import graph_cut, icm
 from movos.flow.estimators import FlowEstimator
-from movos.media.pictures import limit_side, resize
+from movos.media.resizing import limit_side, resize
 
 # Beyond what any sum of edges can outweigh.
 _CERTAIN = 1e6

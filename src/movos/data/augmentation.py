@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from movos.media.windows import Window
+from movos.media.windows import Window, bounding_box, window_around
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
@@ -20,24 +20,17 @@ def wide_window(size: tuple[int, ...], rng: np.random.Generator, least: float = 
     """A roughly square window, `least` to `most` times as tall as the shorter side."""
     side, stretch = min(size[:2]) * rng.uniform(least, most), log_uniform(rng, 0.9, 1.25)
     extent = np.minimum([side / stretch**0.5, side * stretch], size[:2])
-    return _window(rng.uniform(extent / 2, np.maximum(size[:2] - extent / 2, extent / 2)), extent, size)
+    return window_around(rng.uniform(extent / 2, np.maximum(size[:2] - extent / 2, extent / 2)), extent, size)
 
 
 def object_window(mask: np.ndarray, rng: np.random.Generator) -> Window:
     """A window around the object, as the second, zoomed pass sees it."""
-    left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
-    if not width:
+    if (box := bounding_box(mask)) is None:
         return wide_window(mask.shape, rng)
-    box = np.array([height, width], float)
-    extent = np.maximum(box, 0.85 * box.max()) * log_uniform(rng, 1.1, 2.0) * rng.uniform(0.92, 1.08, 2)
+    own = box[2:] - box[:2]
+    extent = np.maximum(own, 0.85 * own.max()) * log_uniform(rng, 1.1, 2.0) * rng.uniform(0.92, 1.08, 2)
     extent = np.minimum(np.maximum(extent, min(mask.shape) / 5), mask.shape)
-    return _window(np.array([top, left]) + box / 2 + rng.normal(0, 0.05, 2) * extent, extent, mask.shape)
-
-
-def _window(centre: np.ndarray, extent: np.ndarray, size: tuple[int, ...]) -> Window:
-    extent = np.maximum(extent.astype(int), 1)
-    top, left = np.clip(centre - extent / 2, 0, size[:2] - extent).astype(int)
-    return slice(top, top + extent[0]), slice(left, left + extent[1])
+    return window_around(box[:2] + own / 2 + rng.normal(0, 0.05, 2) * extent, extent, mask.shape)
 
 
 def vary_look(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:

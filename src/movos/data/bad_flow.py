@@ -5,7 +5,7 @@ import numpy as np
 
 from movos.data.augmentation import log_uniform, smooth_noise
 from movos.flow.colour import flow_to_picture
-from movos.media.pictures import resize
+from movos.media.resizing import resize
 
 
 def bad_flow_picture(size: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

@@ -30,6 +30,8 @@ class Davis(VideoSet):
 
     def _find(self) -> list[Clip]:
         names = [name for split in ("train", "val") if split in self.split for name in self._names(split)]
+        if not names and (self.root / "JPEGImages/480p").is_dir():
+            raise MovosError(f"{self.root / 'ImageSets'} has no {self.split} list of {self.title}. Unpack it.")
         clips = [repacked_clip(self.root, f"480p/{name}", name) for name in sorted(names)]
         for clip in clips:
             # Every frame is annotated, so a gap is a broken download, and would shift the scores.
@@ -131,16 +133,16 @@ class FolderSet(VideoSet):
     `JPEGImages` and `Annotations` do as well. `scoring` names one of `SCORINGS`.
     """
 
-    title = "A data set with the folders `frames` and `masks`"
     usual_names = ("custom",)
-    source = "your own files"
-    option = "benchmark.root=DIR or data.videos.root"
 
     def __init__(self, data: str | Path = "data", root: str | Path | None = None, scoring: str = "all") -> None:
         super().__init__(data, root)
         if scoring not in SCORINGS:
             raise MovosError(f"Unknown scoring {scoring!r}. Choose from {', '.join(SCORINGS)}.")
         self.scoring = SCORINGS[scoring]
+
+    def _not_found(self) -> str:
+        return f"There is no folder {self.root / 'frames'}. Lay videos out as frames/SEQUENCE/ and masks/SEQUENCE/."
 
     def _find(self) -> list[Clip]:
         for frames, masks in (("frames", "masks"), ("JPEGImages", "Annotations")):

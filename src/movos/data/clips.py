@@ -9,9 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from movos.errors import MovosError
-from movos.files import fingerprint
+from movos.files import file_hash, fingerprint
 from movos.media.masks import read_mask
-from movos.media.pictures import pictures_by_stem, resize_mask
+from movos.media.numbering import check_same_start
+from movos.media.pictures import pictures_by_stem
+from movos.media.resizing import resize_mask
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,12 @@ class Clip:
         return fingerprint(list(self.frames.values()))
 
     @cached_property
+    def content(self) -> tuple[str, ...]:
+        """The same for a copy of the video, whatever its names and dates."""
+        files = list(self.frames.values())
+        return tuple(file_hash(files[index]) for index in (0, len(files) // 2, -1))
+
+    @cached_property
     def partners(self) -> dict[str, str]:
         """The frame that each frame's flow points to: the next one, or the previous one for the last."""
         stems = list(self.frames)
@@ -61,7 +69,10 @@ class Clip:
 
     def truth(self, stem: str, size: tuple[int, ...]) -> np.ndarray:
         """The mask of a frame, at that frame's `size`: YouTube-Objects has labels of other sizes."""
-        return resize_mask(self.mask_reader(self.masks[stem]), size)
+        mask = self.mask_reader(self.masks[stem])
+        if mask.shape == size[1::-1] != size[:2]:
+            raise MovosError(f"{self.masks[stem]} lies on its side. Turn it as its frame is shown.")
+        return resize_mask(mask, size)
 
 
 def frame_number(stem: str) -> str:
@@ -81,11 +92,12 @@ def pair_clip(
     """Pairs frames with `masks` by the `key` of their stems. Masks with no frame are strays, and are left out."""
     frames = pictures_by_stem(frame_folder)
     if not frames:
-        raise MovosError(f"The sequence {name} has no frames in {frame_folder}. Unpack the data set again.")
+        raise MovosError(f"The sequence {name} has no frames in {frame_folder}. Put them there, one picture each.")
     by_key = {key(stem): path for stem, path in masks.items()}
     paired = {stem: by_key[key(stem)] for stem in frames if key(stem) in by_key}
     if not paired:
         raise MovosError(f"No mask of the sequence {name} is named like a frame in {frame_folder}. Add or rename them.")
+    check_same_start(frames, masks, (frame_folder, next(iter(masks.values())).parent))
     return Clip(name, frames, paired, flows, mask_reader)
 
 

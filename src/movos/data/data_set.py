@@ -37,7 +37,10 @@ class DataSet(ABC, Generic[Item]):
     def load(self) -> list[Item]:
         if self.root.is_dir() and (items := self._find()):
             return items
-        raise MovosError(
+        raise MovosError(self._not_found())
+
+    def _not_found(self) -> str:
+        return (
             f"{self.title} was not found in {self.root}. Get it from {self.source} and unpack it there, or say where "
             f"it is with paths.data=DIR or {self.option}=DIR. `movos data` lists what is present."
         )

@@ -9,6 +9,7 @@ import numpy as np
 from movos.data.bad_flow import bad_flow_picture, turn_hues
 from movos.data.examples import Example, Examples
 from movos.data.views import View, ViewMaker
+from movos.errors import MovosError
 from movos.files import fingerprint
 from movos.media.pictures import read_picture
 
@@ -36,6 +37,12 @@ class MixedExamples(Examples):
     motion_damage: float = 0.0
     views_per_frame: int | None = None
     views_per_still: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("video_share", "motion_drop", "motion_damage"):
+            if not 0 <= (chance := getattr(self, name)) <= 1:
+                raise MovosError(f"data.examples.{name}={chance} is a chance. Give a number from 0 to 1.")
 
     def prepare(self) -> None:
         self.flows.fill((clip, stem) for clip in self.clips for stem in clip.masks)

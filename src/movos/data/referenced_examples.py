@@ -10,7 +10,8 @@ from movos.data.augmentation import log_uniform, smooth_noise, vary_look
 from movos.data.examples import Example, Examples
 from movos.flow.warping import pull
 from movos.media.masks import read_mask, read_object_ids
-from movos.media.pictures import read_picture, resize_mask
+from movos.media.pictures import read_picture
+from movos.media.resizing import resize_mask
 
 Labelled = tuple[np.ndarray, np.ndarray]
 

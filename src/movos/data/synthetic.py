@@ -8,7 +8,7 @@ import numpy as np
 from movos.data.clips import Clip, Still, repacked_clip
 from movos.data.scenes import draw_scene
 from movos.files import fingerprint
-from movos.media.masks import write_mask
+from movos.media.picture_writer import write_mask
 from movos.media.pictures import write_picture
 from movos.metrics.scoring import SCORINGS
 

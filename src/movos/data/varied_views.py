@@ -12,7 +12,8 @@ from movos.data.clips import Still
 from movos.data.views import View, ViewMaker
 from movos.flow.estimators import FlowEstimator
 from movos.media.masks import read_mask
-from movos.media.pictures import read_picture, resize, resize_mask
+from movos.media.pictures import read_picture
+from movos.media.resizing import resize, resize_mask
 from movos.media.windows import Window
 
 

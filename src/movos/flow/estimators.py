@@ -11,7 +11,7 @@ import numpy as np
 from movos.errors import MovosError
 from movos.flow.camera import remove_camera_motion
 from movos.flow.colour import flow_to_picture
-from movos.media.pictures import limit_side
+from movos.media.resizing import limit_side
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ from movos.errors import MovosError
 from movos.flow.estimators import FlowEstimator
 from movos.inference.model import Model, open_model
 from movos.inference.refiners import RgmpRefiner, Sam2Refiner
-from movos.media.logits import to_frame
-from movos.media.masks import check_fits
-from movos.media.pictures import fitted_shape, resize
+from movos.media.given_mask import check_fits
+from movos.media.logits import Scored, to_frame
+from movos.media.resizing import fitted_shape, resize
 from movos.media.segmentation import Segmentation
 from movos.runtime.program import Program
 from movos.runtime.runtime import Runtime
@@ -31,7 +31,8 @@ class Crf:
     Args:
         refiner: `sam2`, a file of RGMP weights, or None for no higher-order term.
         embedding: the weights behind the unary term, when it is a refiner that is trained or evaluated.
-        sam_size, sam_agreement, sam_memories: `size`, `agreement` and `recent` of `TrackerSettings`.
+        sam_size, sam_memories: `size` and `recent` of `TrackerSettings`.
+        sam_agreement: how much say the CRF's mask has among SAM's.
     """
 
     settings: CrfSettings = field(default_factory=CrfSettings)
@@ -45,8 +46,8 @@ class Crf:
         if self.refiner is None:
             return None
         if self.refiner == "sam2":
-            settings = TrackerSettings(size=self.sam_size, recent=self.sam_memories, agreement=self.sam_agreement)
-            return Sam2Refiner(Sam(settings, runtime))
+            settings = TrackerSettings(size=self.sam_size, recent=self.sam_memories)
+            return Sam2Refiner(Sam(settings, runtime), self.sam_agreement)
         if (model := open_model(self.refiner)).kind != "rgmp":
             raise MovosError(f"{self.refiner} holds a {model.kind} network. Give RGMP weights, or sam2.")
         return RgmpRefiner(model, runtime)
@@ -70,7 +71,7 @@ def solved(
 
     images: deque[np.ndarray] = deque()
 
-    def scored() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def scored() -> Iterator[Scored]:
         for each in unary:
             images.append(each.image)
             yield each.image, each.logits

@@ -10,7 +10,7 @@ from movos.data.flow_cache import FlowCache
 from movos.errors import MovosError
 from movos.inference.crf_predictor import Crf
 from movos.inference.methods import Finder, crf_follower, tracking_follower
-from movos.inference.model import Model
+from movos.inference.model import Model, finds_objects
 from movos.inference.predictor import Augmentation, Predictor, Shot
 from movos.media.masks import read_object_ids
 from movos.media.pictures import read_picture
@@ -35,20 +35,20 @@ class Method:
     precision: str = "auto"
     engine: str = "auto"
 
-    def check(self, kind: str, finds_objects: bool) -> None:
+    def check(self, kind: str) -> None:
         """Raises, before any training, if a network of this kind cannot be tested so."""
-        if self.tracker and not finds_objects:
+        if self.tracker and not finds_objects(kind):
             raise MovosError(f"The tracker does not use a network of kind {kind}. Remove tracker=, or weights=.")
         if self.tracker and self.tracker.guide == "mask" and self.crf:
             raise MovosError("Both the tracker and the CRF would follow the given mask. Remove tracker= or crf=.")
-        if not finds_objects and (self.crf is None or (kind == "rgmp" and self.crf.refiner is None)):
+        if not finds_objects(kind) and (self.crf is None or (kind == "rgmp" and self.crf.refiner is None)):
             rows = "crf=higher_order" if kind == "rgmp" else "crf=unary, crf=pairwise or crf=higher_order"
             raise MovosError(f"A network of kind {kind} runs inside the CRF. Add {rows}.")
 
     def segmenter(self, model: Model, runtime: Runtime, flows: FlowCache, scoring: Scoring) -> ClipSegmenter:
         if self.tracker and self.tracker.guide == "mask":
             return _following(tracking_follower(self.tracker, runtime), scoring, goes_back=True)
-        if self.crf and not model.finds_objects:
+        if self.crf and not finds_objects(model.kind):
             return _following(crf_follower(model, self.crf, runtime), scoring, goes_back=False)
         if scoring.by_object:
             raise MovosError("This benchmark scores each object, so they must be given. Add tracker=mask.")

@@ -11,7 +11,7 @@ from torch.nn.functional import interpolate
 from movos.files import replacing
 from movos.inference.model import Model
 from movos.inference.selection import choose
-from movos.media.pictures import fitted_shape
+from movos.media.resizing import fitted_shape
 from movos.models.folding import folded
 from movos.models.protocols import UnderProtocol
 

@@ -32,10 +32,10 @@ class Model:
     build: Callable[[], "Network"]
     identity: str | None
 
-    @property
-    def finds_objects(self) -> bool:
-        """Whether this is a motion-as-option network, and not one of the CRF's."""
-        return self.kind in {"tmo", "fast"}
+
+def finds_objects(kind: str) -> bool:
+    """Whether networks of this kind are motion-as-option networks, and not the CRF's."""
+    return kind in {"tmo", "fast"}
 
 
 def open_model(source: str | Path) -> Model:
@@ -50,12 +50,21 @@ def open_model(source: str | Path) -> Model:
     if (description := stored_description(path)) is None:
         return load().model()
     fields, flow, recipe = parse_description(description, path)
-    return Model(fields["kind"], flow, recipe, lambda: load().network, file_hash(path))
+    identity = file_hash(path)
+
+    def build() -> "Network":
+        network = load().network
+        # Its compiled graph would be stored as that of the earlier weights.
+        if file_hash(path) != identity:
+            raise MovosError(f"{path} has changed since it was opened. Start again, to use the new weights.")
+        return network
+
+    return Model(fields["kind"], flow, recipe, build, identity)
 
 
 def weights_path(source: str | Path) -> Path:
     shipped = {path.stem: path for path in SHIPPED.glob("*.safetensors")}
-    return shipped.get(str(source), Path(source).expanduser())
+    return shipped.get(str(source), Path(source).expanduser().absolute())
 
 
 def stored_description(path: Path) -> str | None:

@@ -16,7 +16,7 @@ from movos.inference.recipe import check_protocol
 from movos.inference.selection import choose
 from movos.inference.zoom import crop, zoom_window
 from movos.media.logits import mean_of_probabilities, sigmoid, to_frame
-from movos.media.pictures import fitted_shape, resize
+from movos.media.resizing import fitted_shape, resize
 from movos.media.segmentation import Segmentation
 from movos.parallel import in_batches, ordered_map
 from movos.runtime.program import Program, Runner

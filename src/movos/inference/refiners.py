@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import cv2
 import numpy as np
 
 from movos.crf.refiner import Refine
 from movos.inference.model import Model
 from movos.media.logits import mean_of_probabilities, to_frame
-from movos.media.pictures import fitted_shape, resize
+from movos.media.resizing import fitted_shape, resize
+from movos.metrics.measures import region_similarity
 from movos.runtime.program import Program
 from movos.runtime.runtime import Runtime
 from movos.tracking.sam import Offers, Sam
-from movos.tracking.track import Track, choose
+from movos.tracking.track import Sighting, Track, choose
 
 
 class RgmpRefiner:
@@ -52,29 +54,33 @@ def _inputs(image: np.ndarray, mask: np.ndarray, shape: tuple[int, int]) -> tupl
 
 
 class Sam2Refiner:
-    """SAM 2.1 offers three masks for each frame, and the CRF's current mask has a say in which one is taken."""
+    """SAM 2.1 offers three masks for each frame. `agreement` times the IoU with the CRF's mask is each one's bonus."""
 
-    def __init__(self, sam: Sam) -> None:
-        self.sam = sam
+    def __init__(self, sam: Sam, agreement: float) -> None:
+        self.sam, self.agreement = sam, agreement
 
     def with_reference(self, image: np.ndarray, mask: np.ndarray) -> "ReferencedSam2":
-        return ReferencedSam2(Track(self.sam, [self.sam.reference(0, self.sam.encode(image), mask)]))
+        return ReferencedSam2(Track(self.sam, [self.sam.reference(0, self.sam.encode(image), mask)]), self.agreement)
 
 
 class ReferencedSam2:
-    def __init__(self, track: Track) -> None:
-        self.track, self.count = track, 0
+    def __init__(self, track: Track, agreement: float) -> None:
+        self.track, self.agreement, self.count = track, agreement, 0
 
     def for_frame(self, image: np.ndarray) -> Refine:
-        sam, offers = self.track.sam, list[Offers]()
+        offers: Offers | None = None
 
         def refine(mask: np.ndarray) -> np.ndarray:
-            hint = mask - np.float32(0.5)
-            if not offers:
+            nonlocal offers
+            if offers is None:
                 self.count += 1
-                features = sam.encode(image)
-                offers.append(self.track.offers(self.count, features))
-                self.track.remember(self.count, features, choose(sam, offers[0], hint))
-            return to_frame(choose(sam, offers[0], hint).logits, image.shape)
+                features = self.track.sam.encode(image)
+                offers = self.track.offers(self.count, features)
+                self.track.remember(self.count, features, self._choose(offers, mask))
+            return to_frame(self._choose(offers, mask).logits, image.shape)
 
         return refine
+
+    def _choose(self, offers: Offers, mask: np.ndarray) -> Sighting:
+        small = cv2.resize(mask.astype(np.float32), offers.logits.shape[1:]) > 0.5
+        return choose(offers, self.agreement * np.array([region_similarity(each > 0, small) for each in offers.logits]))

@@ -11,17 +11,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from movos.errors import BrokenInputError, MovosError
 from movos.flow.estimators import estimator_from
 from movos.inference.crf_predictor import CRF_ROWS
 from movos.inference.methods import Finder, Follower, crf_follower, tracking_follower
-from movos.inference.model import open_model
+from movos.inference.model import finds_objects, open_model, weights_path
 from movos.inference.predictor import Predictor
 from movos.inference.recipe import check_protocol
 from movos.inference.shots import shots_of
 from movos.media.frames import Source
-from movos.media.masks import read_given_mask
+from movos.media.given_mask import read_given_mask
 from movos.media.segmentation import Segmentation
 from movos.media.segmented_frame import SegmentedFrame
 from movos.media.sources import open_source
@@ -65,11 +66,16 @@ class Segmenter:
         self._model = replace(self._model, flow=self._flow or self._model.flow)
         self._tracker, self._protocol = PRESETS[preset], check_protocol(protocol)
         self._runtime, self._crf = Runtime(str(device), precision, engine), CRF_ROWS[crf] if crf else None
+        self._options = preset, weights and weights_path(weights), device, protocol, flow, precision, crf, engine
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process loads the networks for itself."""
+        return type(self), self._options
 
     def segment(
         self,
         source: str | os.PathLike[str] | Iterable[Any] | Source,
-        mask: str | os.PathLike[str] | np.ndarray | None = None,
+        mask: str | os.PathLike[str] | ArrayLike | None = None,
         mask_frame: int | None = None,
     ) -> Iterator[SegmentedFrame]:
         """One result for each frame of a video file, a folder, a picture, or an iterable of (H, W, 3) uint8 RGB.
@@ -92,7 +98,7 @@ class Segmenter:
 
     @cached_property
     def _finder(self) -> Finder:
-        if not self._model.finds_objects:
+        if not finds_objects(self._model.kind):
             raise MovosError(f"These are {self._model.kind} weights, which follow a first mask. Give one.")
         return Finder(Predictor(self._model, self._runtime, self._protocol), self._tracker, self._crf)
 

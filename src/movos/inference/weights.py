@@ -6,6 +6,7 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import torch
 from safetensors.torch import save
 from torch import Tensor
 
@@ -69,6 +70,7 @@ class Weights:
             scratch.write_bytes(save(state, metadata={DESCRIPTION: self.describe()}))
 
 
+@torch.random.fork_rng([])  # The random start that is overwritten must not use up the caller's numbers.
 def load_weights(source: str | Path) -> Weights:
     """`source` is the name of shipped weights, our `.safetensors` or `.ckpt` file, or an authors' `.pth` file."""
     path = weights_path(source)

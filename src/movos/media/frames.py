@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from movos.media.numbering import index_named
+
 # For frames that come with no timing. It is the rate of DAVIS.
 DEFAULT_RATE = Fraction(24)
 
@@ -41,4 +43,4 @@ class Source:
         stem = Path(mask).stem if isinstance(mask, str | os.PathLike) else ""
         if self.files:
             return next((index for index, file in enumerate(self.files) if file.stem == stem), 0)
-        return int(stem) if stem.isdecimal() and stem == f"{int(stem):05d}" else 0
+        return index_named(stem) or 0

@@ -3,6 +3,9 @@
 import cv2
 import numpy as np
 
+# An RGB frame and its logits, whatever gave them.
+Scored = tuple[np.ndarray, np.ndarray]
+
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-logits.clip(-30, 30)))

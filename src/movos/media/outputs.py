@@ -5,16 +5,14 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from PIL import Image
-from PIL.PngImagePlugin import PngInfo
-
 from movos.errors import MovosError
-from movos.files import list_files, replacing
+from movos.files import list_files
 from movos.media.frames import Frame, Source
-from movos.media.masks import mask_picture
-from movos.media.pictures import PICTURE_SUFFIXES
+from movos.media.numbering import frame_name, index_named
+from movos.media.picture_writer import is_signed, write_result
+from movos.media.pictures import PICTURE_SUFFIXES, colour_profile
 from movos.media.segmented_frame import SegmentedFrame
-from movos.media.video_writer import ALPHA_ENCODINGS, ENCODINGS, SIGNATURE, write_video
+from movos.media.video_writer import ALPHA_ENCODINGS, ENCODINGS, write_video
 from movos.parallel import ordered_map
 
 _WORKERS = 2
@@ -44,12 +42,11 @@ class Output:
         """What `write` would make, replace or remove. Of a video's frames, the first stands for those to come."""
         if self.suffix:
             return [self.path]
-        own = [self.path / f"{file.stem}.png" for file in self.source.files] or [self.path / "00000.png"]
+        own = [self.path / f"{stem}.png" for stem in [file.stem for file in self.source.files] or [frame_name(0)]]
         if len(self.source.files) == 1:
             return own
         # Left beside the new masks, an earlier run's would pass for a part of them.
-        is_earlier = (lambda file: _is_signed(file) or _is_numbered(file)) if not self.source.files else _is_signed
-        return list(dict.fromkeys([*own, *filter(is_earlier, list_files(self.path, {".png"}))]))
+        return list(dict.fromkeys([*own, *filter(self._is_earlier_result, list_files(self.path, {".png"}))]))
 
     def check(self, overwrite: bool) -> None:
         """Raises, before any work is done, if the result cannot go here."""
@@ -82,20 +79,8 @@ class Output:
         return Frame(frame.render(self.style), frame.name, frame.time, frame.duration)
 
     def _write_picture(self, frame: SegmentedFrame) -> None:
-        is_mask = self.style == "masks" and self.suffix in {"", ".png"}
-        picture, text = mask_picture(frame) if is_mask else Image.fromarray(frame.render(self.style)), PngInfo()
-        text.add_text("comment", SIGNATURE)
-        with replacing(self.path if self.suffix else self.path / f"{frame.name}.png") as scratch:
-            picture.save(scratch, pnginfo=text, compress_level=1, comment=SIGNATURE, quality=95)
+        profile = colour_profile(self.source.files[frame.index]) if self.source.files else None
+        write_result(self.path if self.suffix else self.path / f"{frame.name}.png", frame, self.style, profile)
 
-
-def _is_numbered(path: Path) -> bool:
-    return path.stem.isdecimal() and path.name == f"{int(path.stem):05d}.png"
-
-
-def _is_signed(path: Path) -> bool:
-    try:
-        with Image.open(path) as picture:
-            return picture.info.get("comment") == SIGNATURE
-    except OSError:
-        return False
+    def _is_earlier_result(self, file: Path) -> bool:
+        return is_signed(file) or (not self.source.files and index_named(file.stem) is not None)

@@ -1,4 +1,4 @@
-"""Pictures are (H, W, 3) uint8 RGB arrays, the right way up."""
+"""Picture files. Pictures are (H, W, 3) uint8 RGB arrays, the right way up."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,13 +7,18 @@ from pathlib import Path
 import cv2
 import numpy as np
 from PIL import Image, ImageOps
+from pillow_heif import register_heif_opener
 
 from movos.errors import MovosError
 from movos.files import list_files, replacing
 
-PICTURE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm"})
+PICTURE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".heic", ".heif", ".ppm", ".pgm"}
+)
 # Four times 8K, and above the 108 megapixels of phones.
 MOST_PIXELS = 2**27
+
+register_heif_opener()
 
 
 def check_size(height: int, width: int, source: object) -> None:
@@ -41,6 +46,12 @@ def open_upright(path: Path) -> Image.Image:
 
 def read_picture(path: Path) -> np.ndarray:
     return to_rgb(open_upright(path))
+
+
+def colour_profile(path: Path) -> bytes | None:
+    """The ICC profile that `read_picture`'s values are in, such as a phone's Display P3."""
+    with open_picture(path) as picture:
+        return picture.info.get("icc_profile") if picture.mode in {"RGB", "RGBA", "P"} else None
 
 
 def to_rgb(picture: Image.Image) -> np.ndarray:
@@ -74,37 +85,3 @@ def pictures_by_stem(folder: Path) -> dict[str, Path]:
         if (twin := pictures.setdefault(path.stem, path)) != path:
             raise MovosError(f"{folder} holds both {twin.name} and {path.name}. Keep one picture for each name.")
     return pictures
-
-
-def resize(array: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
-    """Resizes to `size[:2]` = (height, width), without aliasing when it shrinks."""
-    height, width = size[:2]
-    # Halving first is several times faster than one INTER_AREA by an odd factor.
-    while array.shape[0] >= 2 * height and array.shape[1] >= 2 * width:
-        array = cv2.resize(array, (array.shape[1] // 2, array.shape[0] // 2), interpolation=cv2.INTER_LINEAR)
-    if array.shape[:2] == (height, width):
-        return array
-    return cv2.resize(array, (width, height), interpolation=cv2.INTER_LINEAR)
-
-
-def resize_mask(mask: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
-    """`resize` for a bool mask."""
-    return mask if mask.shape == size[:2] else resize(mask.astype(np.uint8) * 255, size) >= 128
-
-
-def limit_side(picture: np.ndarray, longest: int | None) -> np.ndarray:
-    height, width = picture.shape[:2]
-    if longest is None or max(height, width) <= longest:
-        return picture
-    scale = longest / max(height, width)
-    return resize(picture, (max(1, round(height * scale)), max(1, round(width * scale))))
-
-
-def fitted_shape(frame: tuple[int, ...], size: int, multiple: int = 16) -> tuple[int, int]:
-    """A (height, width) of about `size` squared pixels: 16:9, square or 9:16, whichever is nearest to the frame's.
-
-    Each shape costs a compiled graph, and the networks were trained on pictures stretched as much as this.
-    """
-    stretch = 4 / 3 if frame[1] >= 1.3 * frame[0] else 3 / 4 if frame[0] >= 1.3 * frame[1] else 1
-    height, width = (multiple * max(2, round(side / multiple)) for side in (size / stretch, size * stretch))
-    return height, width

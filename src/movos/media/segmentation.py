@@ -8,7 +8,7 @@ import numpy as np
 from movos.media.logits import sigmoid
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Segmentation:
     """`image` is (H, W, 3) uint8 RGB, and `logits` are (H, W) float32, for any object against the background.
 

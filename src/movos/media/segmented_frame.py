@@ -9,7 +9,7 @@ from movos.media.rendering import render
 from movos.media.segmentation import Segmentation
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SegmentedFrame(Segmentation):
     """A frame with its result. All arrays have the size at which the frame is shown. Times are in seconds."""
 

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ImageSequence
+from PIL import Image, ImageSequence
 
 from movos.errors import MovosError
 from movos.media.frames import DEFAULT_RATE, Frame, Source
+from movos.media.numbering import frame_name
 from movos.media.pictures import PICTURE_SUFFIXES, check_size, open_picture, pictures_by_stem, read_picture, to_rgb
 from movos.media.video_reader import open_video
 
@@ -18,16 +19,14 @@ from movos.media.video_reader import open_video
 def open_source(source: str | os.PathLike[str] | Iterable[Any]) -> Source:
     """A video file, a folder of frames, one picture, or any iterable of arrays."""
     if not isinstance(source, str | os.PathLike):
-        is_one_picture = isinstance(source, np.ndarray) and source.ndim == 3 and source.shape[2] == 3
+        is_one_picture = isinstance(source, Image.Image) or getattr(source, "shape", ())[2:] == (3,)
         arrays = enumerate([source] if is_one_picture else source)
-        frames = _untimed((f"{index:05d}", _checked(array, index)) for index, array in arrays)
+        frames = _untimed((frame_name(index), _checked(array, index)) for index, array in arrays)
         return Source(frames, is_live=not isinstance(source, Sized))
-    path = Path(source).expanduser()
+    # Frames are read later, when a program such as Hydra may have changed the working directory.
+    path = Path(source).expanduser().absolute()
     if not path.exists():
         raise MovosError(f"There is no file or folder at {path}. Check the path.")
-    if path.suffix.lower() in {".heic", ".heif"} and path.is_file():
-        # FFmpeg would give one tile of it.
-        raise MovosError(f"movos does not read HEIC pictures such as {path}. Export it as JPEG.")
     if path.is_file() and path.suffix.lower() not in PICTURE_SUFFIXES:
         return open_video(path)
     if path.is_file() and (count := _animation_length(path)) > 1:
@@ -41,8 +40,8 @@ def open_source(source: str | os.PathLike[str] | Iterable[Any]) -> Source:
 
 def _animation_length(path: Path) -> int:
     with open_picture(path) as picture:
-        # The further pictures in a phone's JPEG are previews and depth maps.
-        return getattr(picture, "n_frames", 1) if picture.format != "MPO" else 1
+        # The further pictures in a phone's JPEG or HEIC are previews and depth maps.
+        return getattr(picture, "n_frames", 1) if picture.format not in {"MPO", "HEIF"} else 1
 
 
 def _animation(path: Path) -> Iterator[Frame]:
@@ -52,7 +51,7 @@ def _animation(path: Path) -> Iterator[Frame]:
         for index, page in enumerate(ImageSequence.Iterator(picture)):
             image = to_rgb(page)
             duration = Fraction(round(page.info.get("duration", 0)), 1000) or 1 / DEFAULT_RATE
-            yield Frame(image, f"{index:05d}", time, duration)
+            yield Frame(image, frame_name(index), time, duration)
             time += duration
 
 
@@ -63,7 +62,7 @@ def _untimed(pictures: Iterable[tuple[str, np.ndarray]]) -> Iterator[Frame]:
 
 def _checked(array: Any, index: int) -> np.ndarray:
     # A copy, because cameras fill the same buffer again while this frame waits for the next.
-    image = np.array(array, order="C")
+    image = to_rgb(array) if isinstance(array, Image.Image) else np.array(array, order="C")
     if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
         raise MovosError(f"Frame {index} is {image.dtype} of shape {image.shape}. Give (height, width, 3) uint8 RGB.")
     check_size(image.shape[0], image.shape[1], f"Frame {index}")

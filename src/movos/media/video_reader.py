@@ -12,12 +12,13 @@ import cv2
 import numpy as np
 
 from movos.errors import MovosError, printable
+from movos.media.colours import ToRgb
 from movos.media.frames import DEFAULT_RATE, Frame, Source
+from movos.media.numbering import frame_name
 from movos.media.pictures import check_size
 from movos.media.truncation import stated_size
 
 log = logging.getLogger(__name__)
-_UNSPECIFIED, _HDR_CURVES = 2, {16, 18}  # FFmpeg's numbers. The curves are PQ and HLG.
 
 
 def open_video(path: Path) -> Source:
@@ -62,13 +63,15 @@ def _decode(path: Path, stream_index: int, rate: Fraction) -> Iterator[Frame]:
         stream: Any = container.streams[stream_index]
         previous, colours = None, None
         for index, (pts, frame) in enumerate(_every_frame(container, stream, path)):
-            # A stream may change its resolution midway, while players keep the first.
-            colours = colours or _ToRgb(frame, stream.sample_aspect_ratio or 1, path)
+            if colours is None:
+                colours = ToRgb(round(frame.width * (stream.sample_aspect_ratio or 1)), frame.height)
+                check_size(colours.height, colours.width, path)
             time = None if pts is None else pts * stream.time_base - start_time(container)
             if time is None or (previous and time <= previous.time):
                 time = previous.time + previous.duration if previous else Fraction(0)
             duration = (frame.duration or 0) * stream.time_base or 1 / rate
-            yield (previous := Frame(_upright(colours(frame), frame), f"{index:05d}", max(time, Fraction(0)), duration))
+            previous = Frame(_upright(colours(frame), frame), frame_name(index), max(time, Fraction(0)), duration)
+            yield previous
     if previous is None:
         raise MovosError(f"No frame of {path} can be decoded. Is it a whole video file?")
 
@@ -97,38 +100,6 @@ def _every_frame(
     if lacks_frames or stated_size(path) > path.stat().st_size:
         raise MovosError(f"{path} is cut off. Copy or download the file again.")
     yield from ((pts, latest) for pts in damaged if latest)
-
-
-class _ToRgb:
-    """To the size that a player shows, and to the colours that it shows on an ordinary screen."""
-
-    def __init__(self, first: av.VideoFrame, pixel_aspect: Fraction | int, path: Path) -> None:
-        self.width, self.height = round(first.width * pixel_aspect), first.height
-        check_size(self.height, self.width, path)
-        self.reformatter = av.video.reformatter.VideoReformatter()
-        # Players take high definition for BT.709 where the file does not say, while FFmpeg takes BT.601.
-        is_hd = first.width >= 1280 or first.height > 576
-        self.colourspace = "ITU709" if first.colorspace == _UNSPECIFIED and is_hd else None
-        self.tone_map = None
-        if first.color_trc in _HDR_CURVES:
-            # The perceptual intent keeps the highlights, where the default would clip all above paper white.
-            self.tone_map = graph = av.filter.Graph()
-            source = (
-                f"video_size={first.width}x{first.height}:pix_fmt={first.format.name}:time_base=1/1:pixel_aspect=1/1"
-            )
-            graph.link_nodes(
-                graph.add("buffer", f"{source}:colorspace={first.colorspace}:range={first.color_range}"),
-                graph.add("scale", "out_transfer=bt709:out_primaries=bt709:intent=perceptual"),
-                graph.add("format", "rgb24"),
-                graph.add("buffersink"),
-            ).configure()
-
-    def __call__(self, frame: av.VideoFrame) -> np.ndarray:
-        if self.tone_map:
-            self.tone_map.vpush(frame)
-            frame = self.tone_map.vpull()
-        options = {"src_colorspace": self.colourspace, "interpolation": "BICUBIC"}
-        return self.reformatter.reformat(frame, self.width, self.height, "rgb24", **options).to_ndarray()  # type: ignore[arg-type]
 
 
 def _upright(image: np.ndarray, frame: av.VideoFrame) -> np.ndarray:

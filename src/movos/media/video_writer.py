@@ -16,10 +16,10 @@ import numpy as np
 from movos.errors import BrokenInputError, MovosError
 from movos.files import replacing
 from movos.media.frames import Frame, Source
-from movos.media.sound import SoundTrack
+from movos.media.picture_writer import SIGNATURE
+from movos.media.sound import SoundTrack, main_sound
 from movos.media.video_reader import open_container
 
-SIGNATURE = "Made by movos"
 _TIME_BASE = Fraction(1, 120_000)  # Exact for 23.976, 24, 25, 29.97, 30, 50, 59.94 and 60 frames a second.
 _BT709, _LIMITED_RANGE = 1, 1
 
@@ -67,10 +67,15 @@ def _encode(path: Path, source: Source, frames: Iterable[Frame], alpha: bool) ->
         output = stack.enter_context(av.open(str(path.resolve()), "w", container_options=options))
         output.metadata["comment"] = SIGNATURE
         pictures = _PictureTrack(output, encoding, source.rate)
-        original = stack.enter_context(open_container(source.video)) if source.video else None
         sound = None
-        if original and original.streams.audio:
-            sound = SoundTrack(original, output, encoding.kept_sound, encoding.sound_codec)
+        if source.video:
+            original = stack.enter_context(open_container(source.video))
+            # Editors lay a cut-out over its source by the timecode.
+            for tagged in (original, *original.streams):
+                if "timecode" in tagged.metadata:
+                    output.metadata.setdefault("timecode", tagged.metadata["timecode"])
+            if track := main_sound(original):
+                sound = SoundTrack(track, output, encoding.kept_sound, encoding.sound_codec)
         try:
             for frame in frames:
                 pictures.write(frame)

@@ -9,6 +9,7 @@ import cv2
 from movos.errors import MovosError
 from movos.files import list_folders
 from movos.media.masks import read_object_ids
+from movos.media.numbering import check_same_start
 from movos.media.pictures import pictures_by_stem
 from movos.metrics.measures import contour_accuracy, region_similarity
 from movos.metrics.report import Report, build_report
@@ -64,6 +65,7 @@ def _score_sequence(
     name: str, predictions: Path, truth: Path, scoring: Scoring
 ) -> dict[str, list[tuple[float, float]]]:
     predicted, true = pictures_by_stem(predictions), pictures_by_stem(truth)
+    check_same_start(predicted, true, (predictions, truth))
     stems = scoring.candidates(list(true))
     if not stems:
         raise MovosError(

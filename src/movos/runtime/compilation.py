@@ -15,6 +15,8 @@ from movos.runtime.openvino import UNUSED, core, ops, ov
 log = logging.getLogger(__name__)
 # Rounding to int8 moves an output by a few percent of its size. A faulty kernel moves it by far more.
 _TOLERANCE = 0.15
+# A product with a smaller constant takes too little time to be worth the loss of precision.
+_LEAST_UNPINNED = 2048
 
 
 def compile_module(
@@ -94,7 +96,7 @@ def _unpin_left_constants(model: ov.Model) -> None:
     for node in model.get_ordered_ops():
         if node.get_type_name() == "MatMul" and node.input_value(0).get_node().get_type_name() == "Constant":
             left, right = node.input_values()
-            if np.prod(left.shape) < 2048:
+            if np.prod(left.shape) < _LEAST_UNPINNED:
                 continue
             any_value = ops.gather(ops.reshape(right, np.array([-1]), False), np.array(0), np.array(0))
             node.input(0).replace_source_output(ops.add(left, ops.multiply(any_value, np.float32(1e-30))).output(0))

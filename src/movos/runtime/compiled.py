@@ -63,7 +63,7 @@ class CompiledRunner:
                 return graph
         from movos.runtime.compilation import compile_module
 
-        graph, is_as_asked = compile_module(self.program.build(), examples, self.options, self.in_int8)
+        graph, is_as_asked = compile_module(self.program.module(), examples, self.options, self.in_int8)
         if is_kept and is_as_asked:
             graph.export_model(stream := io.BytesIO())
             with suppress(OSError):

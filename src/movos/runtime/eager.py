@@ -16,7 +16,7 @@ class EagerRunner:
     def __init__(self, program: Program, device: str, precision: str) -> None:
         self.device = torch.device(device)
         self.dtype = choose_dtype(self.device, precision)
-        self.module = program.build().eval().requires_grad_(False).to(self.device, self.dtype)
+        self.module = program.module().eval().requires_grad_(False).to(self.device, self.dtype)
         self.module.to(memory_format=torch.channels_last)
 
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:

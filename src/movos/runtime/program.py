@@ -24,6 +24,13 @@ class Program:
     build: Callable[[], "nn.Module"]
     identity: object = None
 
+    def module(self) -> "nn.Module":
+        """Builds it, and leaves the random numbers of the caller's program as they were."""
+        import torch
+
+        with torch.random.fork_rng([]):
+            return self.build()
+
 
 class Runner(Protocol):
     """Any number of threads may call it."""

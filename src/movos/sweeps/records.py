@@ -1,4 +1,4 @@
-"""`run.json` in a run's folder, and `sweep.json` in a sweep's."""
+"""What a run's folder holds, with its `run.json`, and a sweep's `sweep.json`."""
 
 import hashlib
 import platform
@@ -12,7 +12,9 @@ from typing import Any, Self
 
 from movos.files import read_json, write_json
 
-RUN, SWEEP, SCORES, DETAILS = "run.json", "sweep.json", "scores.json", "details.json"
+RUN, SWEEP, CONFIG, SCORES, DETAILS = "run.json", "sweep.json", "config.yaml", "scores.json", "details.json"
+WEIGHTS, CHECKPOINTS, MASKS, METRICS = "weights.safetensors", "checkpoints", "masks", "log/metrics.csv"
+LAST_CHECKPOINT = f"{CHECKPOINTS}/last.ckpt"
 _PACKAGES = ("movos", "torch", "pytorch-lightning", "hydra-core", "timm", "transformers", "numpy", "wandb")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from movos.flow.estimators import Dis
 from movos.flow.warping import pull
 from movos.media.logits import sigmoid
-from movos.media.pictures import limit_side, resize
+from movos.media.resizing import limit_side, resize
 from movos.metrics.measures import expected_iou, region_similarity
 
 # Within the shots of DAVIS train, these measures stay above 0.6 and 0.8. Across them, they are about 0.1 and 0.3.

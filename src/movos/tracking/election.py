@@ -29,7 +29,7 @@ class Look:
     def found_from(self, sam: Sam, other: "Look") -> np.ndarray:
         """The mask that SAM gives here, knowing only the other look."""
         offers = sam.match(self.memory.index, self.view.features, other.memory)
-        return to_frame(choose(sam, offers).logits, self.mask.shape) > 0
+        return to_frame(choose(offers).logits, self.mask.shape) > 0
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from movos.errors import MovosError
-from movos.media.masks import check_fits
+from movos.media.given_mask import check_fits
 from movos.media.segmentation import Segmentation
 from movos.media.windows import bounding_box
 from movos.tracking.pursuit import Pursuit, View
@@ -23,7 +23,7 @@ def follow_mask(sam: Sam, images: Iterable[np.ndarray], labels: np.ndarray, give
             earlier[index] = image
         if (marked := next(images, None)) is None:
             if given:
-                raise MovosError(f"The mask is for frame {given}, but the last frame is {len(earlier.places) - 1}.")
+                raise MovosError(f"The mask is for frame {given}, but the last frame is {max(earlier, default=-1)}.")
             return
         check_fits(labels, marked)
         box = bounding_box(labels > 0)

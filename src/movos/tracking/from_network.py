@@ -8,15 +8,14 @@ from operator import attrgetter
 
 import numpy as np
 
+from movos.media.logits import Scored
 from movos.media.segmentation import Segmentation
 from movos.tracking.continuity import Thumbnail, trust
 from movos.tracking.election import Candidate, elect, nominate
-from movos.tracking.pursuit import Found, Pursuit
+from movos.tracking.pursuit import Pursuit
 from movos.tracking.sam import Sam
 from movos.tracking.spool import Spool, open_spool
 from movos.tracking.track import ABSENT
-
-Scored = tuple[np.ndarray, np.ndarray]
 
 
 def follow_network(sam: Sam, scored: Iterable[Scored]) -> Iterator[Segmentation]:
@@ -24,13 +23,13 @@ def follow_network(sam: Sam, scored: Iterable[Scored]) -> Iterator[Segmentation]
     shot = _Shot(sam)
     for (_, number), linked in groupby(_linked(scored, sam.settings.window), attrgetter("window")):
         shot = shot if number else _Shot(sam)
-        with open_spool() as frames:
+        with open_spool() as images, open_spool() as logits:
             confidences, agreements = [], []
             for each in linked:
-                frames[each.index] = each.image, each.logits.astype(np.float16)
+                images[each.index], logits[each.index] = each.image, each.logits.astype(np.float16)
                 confidences.append(each.confidence)
                 agreements.append(each.agreement)
-            yield from shot.solve(frames, min(frames.places), trust(confidences, agreements[1:]))
+            yield from shot.solve(images, logits, trust(confidences, agreements[1:]))
 
 
 @dataclass(frozen=True)
@@ -65,32 +64,29 @@ class _Shot:
         self.elected: list[Candidate] = []
         self.forward: Pursuit | None = None
 
-    def solve(self, frames: Spool[Scored], start: int, trusts: np.ndarray) -> Iterator[Segmentation]:
-        sam, settings, indices = self.sam, self.sam.settings, range(start, start + len(trusts))
-
-        def frame(index: int) -> Scored:
-            image, logits = frames[index]
-            return image, logits.astype(np.float32)
-
+    def solve(self, images: Spool[np.ndarray], logits: Spool[np.ndarray], trusts: np.ndarray) -> Iterator[Segmentation]:
+        """One window. Both spools hold its frames by their index in the video."""
+        sam, settings, start = self.sam, self.sam.settings, min(images)
         # A full window decides by itself, but the few frames at the end of a shot must not outvote those before them.
         carried, share = self.elected[: settings.references], len(trusts) / settings.window
         count = math.ceil(settings.candidates * share) if carried else settings.candidates
-        nominees = nominate(trusts, count, settings.least_trust)
-        fresh = [Candidate.of(sam, start + each, *frame(start + each), trusts[each]) for each in nominees]
+        fresh = [
+            Candidate.of(sam, start + each, images[start + each], logits[start + each].astype(np.float32), trusts[each])
+            for each in nominate(trusts, count, settings.least_trust)
+        ]
         if not (candidates := carried + fresh):
-            yield from (Segmentation(image, np.full_like(logits, ABSENT)) for image, logits in map(frame, indices))
+            for index in images:
+                yield Segmentation(image := images[index], np.full(image.shape[:2], ABSENT))
             return
         self.elected = elect(sam, candidates, np.array([1 - share] * len(carried) + [1] * len(fresh)))
         leader, references = self.elected[0], [each.close.memory for each in self.elected]
         views = {each.close.memory.index: each.close.view for each in self.elected}
 
-        def step(pursuit: Pursuit, index: int) -> Found:
-            return pursuit.step(index, *frame(index), views.get(index))
-
         earlier, backward = range(start, references[0].index), Pursuit(sam, [references], leader.box)
-        found = {index: step(backward, index) for index in reversed(earlier)}
+        found = {index: backward.step(index, images[index], views.get(index)) for index in reversed(earlier)}
         if self.forward is None or references[0].index >= start:
             self.forward = Pursuit(sam, [references], leader.box)
         self.forward.tracks[0].references = references
-        for index in indices:
-            yield (found.pop(index) if index in found else step(self.forward, index)).on(frames[index][0])
+        for index in images:
+            image = images[index]
+            yield (found.pop(index, None) or self.forward.step(index, image, views.get(index))).on(image)

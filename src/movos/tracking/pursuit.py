@@ -60,22 +60,21 @@ class Pursuit:
         self.tracks = [Track(sam, own) for own in references]
         self.camera.saw(box)
 
-    def step(self, index: int, image: np.ndarray, hint: np.ndarray | None = None, view: View | None = None) -> Found:
-        """`hint` is the network's (H, W) logits. `view` is this frame, if it has been encoded before."""
+    def step(self, index: int, image: np.ndarray, view: View | None = None) -> Found:
+        """`view` is this frame, if it has been encoded before."""
         expected = self.camera.expected()
         view = view or View.of(self.sam, image, expected)
-        sightings, found = self._look(index, view, hint)
+        sightings, found = self._look(index, view)
         box = found.box()
         if view.window != whole(image.shape) and (box is None or is_cut_off(box, view.window, image.shape)):
             wider = None if box is None else union([box, box if expected is None else expected])
             view = View.of(self.sam, image, wider, widening=1.15)
-            sightings, found = self._look(index, view, hint)
+            sightings, found = self._look(index, view)
         for track, sighting in zip(self.tracks, sightings, strict=True):
             track.remember(index, view.features, sighting)
         self.camera.saw(found.box())
         return found
 
-    def _look(self, index: int, view: View, hint: np.ndarray | None) -> tuple[list[Sighting], Found]:
-        hint = None if hint is None else hint[view.window]
-        sightings = [choose(self.sam, track.offers(index, view.features), hint) for track in self.tracks]
+    def _look(self, index: int, view: View) -> tuple[list[Sighting], Found]:
+        sightings = [choose(track.offers(index, view.features)) for track in self.tracks]
         return sightings, Found(view.window, [sighting.logits for sighting in sightings])

@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 
 from movos.media.logits import sigmoid
-from movos.media.pictures import resize
+from movos.media.resizing import resize
+from movos.media.windows import bounding_box
 from movos.metrics.measures import region_similarity
 from movos.models.hub import pretrained_file
 from movos.runtime.program import Program, Runner
@@ -88,11 +89,12 @@ class Sam:
     def redraw(self, features: Features, logits: np.ndarray) -> np.ndarray:
         """Sharpens rough `logits` over the features' window. They come back unchanged if SAM sees another object."""
         rough = cv2.resize(logits, (self.size // 4,) * 2, interpolation=cv2.INTER_AREA)
-        left, top, width, height = cv2.boundingRect((rough > 0).view(np.uint8))
-        box = np.array([[left, top], [left + width, top + height]], np.float32) * (2 / len(rough)) - 1
-        (offers,) = self._redraw(*features, rough, box)
+        if (box := bounding_box(rough > 0)) is None:
+            return logits
+        corners = box.reshape(2, 2)[:, ::-1].astype(np.float32, order="C") * (2 / len(rough)) - 1
+        (offers,) = self._redraw(*features, rough, corners)
         overlaps = [region_similarity(offer > 0, rough > 0) for offer in offers]
-        return offers[np.argmax(overlaps)] if width and max(overlaps) > _SAME_OBJECT else logits
+        return offers[np.argmax(overlaps)] if max(overlaps) > _SAME_OBJECT else logits
 
     def memorise(self, index: int, features: Features, logits: np.ndarray, pointer: np.ndarray, seen: bool) -> Memory:
         cover = sigmoid(cv2.resize(logits, (self.size, self.size)))

@@ -13,8 +13,6 @@ class TrackerSettings:
         size: SAM sees a square of this side.
         references, recent: how many known frames, and how many of the latest ones, it attends to. Each costs time.
         margin: it sees a window this many times the object's size. With 0, it sees the whole frame.
-        blend: its three masks are mixed by a softmax of their merits at this temperature. With 0, the best is taken.
-        agreement: what a mask's IoU with the network's adds to its merit, beside the IoU that SAM expects.
         window: with the network as guide, references are elected anew after this many frames.
         candidates: how many of those frames stand for election.
         least_trust: a frame with less confidence, times agreement with its neighbours, cannot stand.
@@ -28,8 +26,6 @@ class TrackerSettings:
     references: int = 1
     recent: int = 2
     margin: float = 1.3
-    blend: float = 0.03
-    agreement: float = 0.5
     window: int = 120
     candidates: int = 8
     least_trust: float = 0.4

@@ -21,6 +21,9 @@ class Spool(Generic[Item]):
         pickle.dump(item, self.file, pickle.HIGHEST_PROTOCOL)
         self.end = self.file.tell()
 
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.places)
+
     def __getitem__(self, index: int) -> Item:
         self.file.seek(self.places[index])
         return pickle.load(self.file)

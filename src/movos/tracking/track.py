@@ -4,10 +4,8 @@ from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from movos.metrics.measures import region_similarity
 from movos.tracking.sam import RECENT_POINTERS, Features, Memory, Offers, Sam
 
 ABSENT = np.float32(-20)
@@ -21,18 +19,11 @@ class Sighting(NamedTuple):
     is_seen: bool
 
 
-def choose(sam: Sam, offers: Offers, hint: np.ndarray | None = None) -> Sighting:
-    """`hint` is another method's logits, over the same window at any resolution."""
-    settings, merit = sam.settings, offers.quality
-    if hint is not None:
-        hinted = cv2.resize(hint, offers.logits.shape[1:]) > 0
-        merit = merit + settings.agreement * np.array([region_similarity(each > 0, hinted) for each in offers.logits])
-    logits = offers.logits[merit.argmax()]
-    if settings.blend:
-        shares = np.exp((merit - merit.max()) / settings.blend).astype(np.float32)
-        logits = np.einsum("i,ijk->jk", shares / shares.sum(), offers.logits)
-    is_seen = offers.presence > 0
-    return Sighting(logits if is_seen else np.full_like(logits, ABSENT), offers.pointers[merit.argmax()], is_seen)
+def choose(offers: Offers, bonus: np.ndarray | float = 0.0) -> Sighting:
+    """The mask of which SAM expects the highest IoU, once each has its `bonus`."""
+    best, is_seen = np.argmax(offers.quality + bonus), offers.presence > 0
+    logits = offers.logits[best]
+    return Sighting(logits if is_seen else np.full_like(logits, ABSENT), offers.pointers[best], is_seen)
 
 
 class Track:

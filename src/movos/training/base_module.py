@@ -12,9 +12,10 @@ from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from movos.inference.evaluation import Method
 from movos.inference.model import DESCRIPTION
 from movos.inference.weights import Weights
+from movos.media.picture_writer import is_signed
 from movos.metrics.report import headline
-from movos.models.motion_as_option import MotionAsOption
 from movos.runtime.runtime import Runtime
+from movos.sweeps.records import MASKS
 from movos.training.scoring_pass import Outcome, Shard, score_shard
 
 
@@ -40,7 +41,7 @@ class BaseModule(LightningModule):
 
     def __init__(self, weights: Weights, optimisation: Optimisation | None, method: Method) -> None:
         super().__init__()
-        method.check(weights.network.kind, isinstance(weights.network, MotionAsOption))
+        method.check(weights.network.kind)
         self.weights, self.method = weights, method
         self.network = weights.network.to(memory_format=torch.channels_last)
         self._optimisation = optimisation
@@ -70,9 +71,14 @@ class BaseModule(LightningModule):
         self._evaluate(shard, "val", Runtime(str(self.device), precision, "torch"), None)
 
     def test_step(self, shard: Shard) -> None:
-        run_folder = Path(self.trainer.strategy.broadcast(self.trainer.default_root_dir))
+        folder = Path(self.trainer.default_root_dir) / MASKS
+        if self.trainer.is_global_zero:
+            # An earlier test's masks would pass for a part of these, if the benchmark has lost files since.
+            for earlier in filter(is_signed, list(folder.rglob("*.png"))):
+                earlier.unlink()
+        folder = self.trainer.strategy.broadcast(folder)
         runtime = Runtime(str(self.device), self.method.precision, self.method.engine)
-        self.outcome = self._evaluate(shard, "test", runtime, run_folder / "masks")
+        self.outcome = self._evaluate(shard, "test", runtime, folder)
 
     def _evaluate(self, shard: Shard, stage: str, runtime: Runtime, mask_folder: Path | None) -> Outcome:
         # The training precision must not reach in here, or scores would differ from those of `movos segment`.

@@ -73,8 +73,8 @@ class DataModule(LightningDataModule):
         if examples:
             self.examples = examples(clips=clips, stills=stills.load() if stills else [], flows=self.flows, seed=seed)
         self.test_clips = [clip.thinned(stride) for clip in benchmark.load()] if benchmark else []
-        seen = {clip.fingerprint for clip in clips}
-        if leaked := [clip.name for clip in self.test_clips if clip.fingerprint in seen]:
+        seen = {clip.content for clip in clips}
+        if leaked := [clip.name for clip in self.test_clips if clip.content in seen]:
             raise MovosError(f"{leaked[0]} is in both the training data and the benchmark. Train on another split.")
 
     def prepare_data(self) -> None:

@@ -10,6 +10,7 @@ from pytorch_lightning.callbacks import TQDMProgressBar
 from pytorch_lightning.loggers import Logger, WandbLogger
 from pytorch_lightning.loggers.logger import DummyLogger
 from pytorch_lightning.utilities import rank_zero_only
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from movos.errors import MovosError
 from movos.files import write_json
@@ -17,7 +18,7 @@ from movos.inference.weights import load_weights
 from movos.metrics.table import print_report
 from movos.progress import is_shown
 from movos.runtime.devices import choose_device, has_fast_bfloat16
-from movos.sweeps.records import DETAILS, SCORES
+from movos.sweeps.records import CHECKPOINTS, DETAILS, LAST_CHECKPOINT, SCORES, WEIGHTS
 from movos.training.base_module import BaseModule
 from movos.training.checkpoints import BestCheckpoint, LastCheckpoint, WholeCheckpoints
 from movos.training.dashboard import show_outcome
@@ -55,24 +56,27 @@ def create_trainer(folder: Path, loggers: list[Logger], precision: Any, save_eve
         precision = "bf16-mixed" if has_fast_bfloat16(device) else "32-true"
     callbacks: list[Any] = [
         StepWatch(options["log_every_n_steps"]),
-        BestCheckpoint(folder / "checkpoints"),
-        LastCheckpoint(folder / "checkpoints", save_every),
+        BestCheckpoint(folder / CHECKPOINTS),
+        LastCheckpoint(folder / CHECKPOINTS, save_every),
     ]
-    return Trainer(
-        default_root_dir=folder,
-        # Ranks must agree on whether there is a logger, and only the first has real ones.
-        logger=loggers or DummyLogger(),
-        plugins=[WholeCheckpoints()],
-        precision=precision,
-        callbacks=[*callbacks, TQDMProgressBar()] if is_shown() else callbacks,
-        enable_progress_bar=is_shown(),
-        enable_model_summary=False,
-        val_check_interval=save_every * options.get("accumulate_grad_batches", 1),
-        check_val_every_n_epoch=None,
-        num_sanity_val_steps=0,
-        use_distributed_sampler=False,
-        **options,
-    )
+    try:
+        return Trainer(
+            default_root_dir=folder,
+            # Ranks must agree on whether there is a logger, and only the first has real ones.
+            logger=loggers or DummyLogger(),
+            plugins=[WholeCheckpoints()],
+            precision=precision,
+            callbacks=[*callbacks, TQDMProgressBar()] if is_shown() else callbacks,
+            enable_progress_bar=is_shown(),
+            enable_model_summary=False,
+            val_check_interval=save_every * options.get("accumulate_grad_batches", 1),
+            check_val_every_n_epoch=None,
+            num_sanity_val_steps=0,
+            use_distributed_sampler=False,
+            **options,
+        )
+    except MisconfigurationException as error:
+        raise MovosError(f"The trainer options do not fit: {' '.join(str(error).split())}") from error
 
 
 def train(trainer: Trainer, module: BaseModule, data: DataModule, resume: Path | None) -> None:
@@ -82,12 +86,12 @@ def train(trainer: Trainer, module: BaseModule, data: DataModule, resume: Path |
         trainer.limit_val_batches = 0
     _tell("Training with %s, into %s", module.weights.flow, folder)
     trainer.fit(module, data, ckpt_path=resume, weights_only=True)
-    trainer.save_checkpoint(folder / "checkpoints/last.ckpt")
+    trainer.save_checkpoint(folder / LAST_CHECKPOINT)
     if data.held_out:
         _keep_best(trainer, module, data)
     if trainer.is_global_zero:
-        module.weights.save(folder / "weights.safetensors")
-        _tell("Wrote %s", folder / "weights.safetensors")
+        module.weights.save(folder / WEIGHTS)
+        _tell("Wrote %s", folder / WEIGHTS)
     if data.test_clips:
         evaluate(trainer, module, data)
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import fmean, median
+from statistics import fmean, median_high
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,10 @@ import torch
 from movos.data.clips import Clip
 from movos.data.flow_cache import FlowCache
 from movos.inference.evaluation import ClipSegmenter
-from movos.media.masks import read_object_ids, write_result
-from movos.media.pictures import limit_side
+from movos.media.masks import read_object_ids
+from movos.media.picture_writer import write_result
 from movos.media.rendering import render
+from movos.media.resizing import limit_side
 from movos.media.segmentation import Segmentation
 from movos.metrics.j_and_f import JAndF
 from movos.metrics.report import Report
@@ -64,7 +65,7 @@ class Outcome:
         choices = [choice for record in records for choice in record.took_image]
         # A median, since each rank's first clip may have waited for the compiler.
         return {
-            "fps": median(record.frames / record.seconds for record in records),
+            "fps": median_high(record.frames / record.seconds for record in records),
             "image_share": fmean(choices) if choices else None,
             "selection": {
                 name: {key: getattr(record, key) for key in ("frame", "flow", "image", "took_image")}

@@ -1,0 +1,52 @@
+"""The mask in which a user marks what to follow. Unlike a benchmark's masks, it is known to show an object."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from movos.errors import MovosError
+from movos.media.grey_levels import bright_ids, has_flat_regions, to_levels
+from movos.media.masks import read_levels
+from movos.media.palette import VOID
+
+# A soft edge has more shades than this.
+_FEW_LEVELS = 8
+
+
+def read_given_mask(mask: str | os.PathLike[str] | ArrayLike) -> np.ndarray:
+    """The (H, W) uint8 ids of the objects, from a file or an (H, W) array."""
+    if isinstance(mask, str | os.PathLike):
+        levels, is_grey = read_levels(Path(mask).expanduser())
+        ids = _grey_ids(levels) if is_grey else levels
+    elif (values := np.asarray(mask)).ndim != 2 or not values.size:
+        raise MovosError(f"The given mask has shape {values.shape}. Give a (height, width) array.")
+    else:
+        ids = _grey_ids(to_levels(values > 0.5 if values.max() <= 1 else values, "The given mask"))
+    if not ids.any():
+        raise MovosError("The given mask is empty, so there is no object to follow. Mark the object in white.")
+    if ids.min() == ids.max():
+        raise MovosError("The given mask covers the whole frame. Mark the object in white, and the rest in black.")
+    return ids
+
+
+def check_fits(mask: np.ndarray, image: np.ndarray) -> None:
+    if mask.shape != image.shape[:2]:
+        sizes = ["x".join(map(str, shape[::-1])) for shape in (mask.shape, image.shape[:2])]
+        raise MovosError(f"The given mask is {sizes[0]}, but its frame is {sizes[1]}. Draw it at that size.")
+
+
+def _grey_ids(levels: np.ndarray) -> np.ndarray:
+    peak, is_flat = levels.max(), has_flat_regions(levels)
+    if is_flat and peak < VOID:
+        return levels
+    if peak < 128:
+        return levels if len(np.unique(levels)) <= _FEW_LEVELS else (levels > peak // 2).view(np.uint8)
+    ids = bright_ids(levels)
+    if is_flat and (dropped := levels[(ids == 0) & (levels > 0) & (levels < 128)]).size:
+        raise MovosError(
+            f"The given mask has white areas and dark grey ones, such as {dropped.max()}, which may be objects or "
+            "background. Use black and white, or a colour for each object."
+        )
+    return ids
