@@ -34,6 +34,7 @@ def test_the_api_leaves_hydra_and_lightning_alone():
         (["src.train", "+exp=finetune"], r"Add data\.videos\.root=VALUE"),
         (["src.train", "optimisation.optimizer.lr='0,001'"], r"lr is the text '0,001'"),
         (["src.train", "optimisation.optimizer=sgd"], r"optimizer is the text 'sgd', but it holds options"),
+        (["src.train", "+exp=demo", *SMALL[:5], "optimisation.optimizer.lr=1e30"], "The loss is"),
         (["src.eval", "crf=null"], "To leave it out"),
         (["src.eval", "protocl=flow"], r"Did you mean protocol\?"),
         (["src.eval", "weights={folder}/bad.ckpt", "benchmark=synthetic"], r"bad\.ckpt is damaged.* save it again"),

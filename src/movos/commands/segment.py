@@ -2,6 +2,7 @@
 
 import argparse
 import signal
+import warnings
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -85,6 +86,8 @@ def plan_outputs(options: argparse.Namespace) -> "list[Output]":
 
 def main() -> None:
     options = parse_arguments()
+    # Pillow's guard warns of a phone's 108 megapixels, and movos has a limit of its own.
+    warnings.filterwarnings("ignore", ".*decompression bomb")
     with plain_failures():
         outputs = plan_outputs(options)
 

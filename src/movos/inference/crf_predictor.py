@@ -16,7 +16,7 @@ from movos.inference.model import Model, open_model
 from movos.inference.refiners import RgmpRefiner, Sam2Refiner
 from movos.media.given_mask import check_fits
 from movos.media.logits import Scored, to_frame
-from movos.media.resizing import fitted_shape, resize
+from movos.media.resizing import resize
 from movos.media.segmentation import Segmentation
 from movos.runtime.program import Program
 from movos.runtime.runtime import Runtime
@@ -120,6 +120,5 @@ class CrfFollower:
             yield Segmentation(image, to_frame(logits.numpy(), image.shape))
 
     def _embed(self, image: np.ndarray) -> np.ndarray:
-        size = self.recipe.size
-        shape = fitted_shape(image.shape, size) if self.recipe.keep_aspect else (size, size)
+        shape = self.recipe.input_shape(image.shape, self.recipe.size)
         return self.network(resize(image, shape)[None])[0][0]

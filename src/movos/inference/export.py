@@ -11,7 +11,6 @@ from torch.nn.functional import interpolate
 from movos.files import replacing
 from movos.inference.model import Model
 from movos.inference.selection import choose
-from movos.media.resizing import fitted_shape
 from movos.models.folding import folded
 from movos.models.protocols import UnderProtocol
 
@@ -22,8 +21,7 @@ class WholeFrame(nn.Module):
     def __init__(self, model: Model, protocol: str, frame: tuple[int, int]) -> None:
         super().__init__()
         self.network, self.recipe = UnderProtocol(folded(model.build()), protocol), model.recipe  # type: ignore[arg-type]
-        size = max(self.recipe.size, self.recipe.zoom_size)
-        self.shape = fitted_shape(frame, size) if self.recipe.keep_aspect else (size, size)
+        self.shape = self.recipe.input_shape(frame, max(self.recipe.size, self.recipe.zoom_size))
 
     def forward(self, image: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
         """From two (H, W, 3) uint8 RGB pictures, each of any size, to the (H, W) mask and probability."""

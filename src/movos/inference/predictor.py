@@ -16,7 +16,7 @@ from movos.inference.recipe import check_protocol
 from movos.inference.selection import choose
 from movos.inference.zoom import crop, zoom_window
 from movos.media.logits import mean_of_probabilities, sigmoid, to_frame
-from movos.media.resizing import fitted_shape, resize
+from movos.media.resizing import resize
 from movos.media.segmentation import Segmentation
 from movos.parallel import in_batches, ordered_map
 from movos.runtime.program import Program, Runner
@@ -104,10 +104,11 @@ class Predictor:
         return candidates[0 if took_flow else 1], choice
 
     def _input(self, picture: np.ndarray, frame: tuple[int, ...], size: int) -> np.ndarray:
+        shape = self.recipe.input_shape(frame, size)
         if self.recipe.keep_aspect:
-            return resize(picture, fitted_shape(frame, size))
+            return resize(picture, shape)
         # As the official code does it: bicubic, with no antialiasing and no clipping.
-        return cv2.resize(picture.astype(np.float32), (size, size), interpolation=cv2.INTER_CUBIC)
+        return cv2.resize(picture.astype(np.float32), shape, interpolation=cv2.INTER_CUBIC)
 
     def _runner(self, protocol: str, workers: int) -> Runner:
         def build() -> Any:

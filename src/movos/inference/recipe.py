@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from movos.errors import MovosError
+from movos.media.resizing import fitted_shape
 
 PROTOCOLS = ("flow", "image", "input_fusion", "feature_fusion", "output_fusion", "selection")
 
@@ -47,3 +48,6 @@ class Recipe:
             )
         if self.confidence not in {"paper", "official", "object"}:
             raise MovosError(f"Unknown inference.confidence={self.confidence}. Choose paper, official or object.")
+
+    def input_shape(self, frame: tuple[int, ...], size: int) -> tuple[int, int]:
+        return fitted_shape(frame, size) if self.keep_aspect else (size, size)

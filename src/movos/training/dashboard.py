@@ -58,12 +58,17 @@ class Dashboard:
             config={**config, "environment": record.starts[-1]},
             settings=wandb.Settings(silent=self.offline, console="off"),
         )
-        with run:
+        # Not `with run`, which prints a traceback for each error, even one that is told in a line.
+        exit_code = 1
+        try:
             run.define_metric("*", step_metric="trainer/global_step")
             logger = WandbLogger(experiment=run)
             for step, row in history.rows.items() if superseded or self.offline else ():
                 logger.log_metrics(row, step)
             yield [history, logger]
+            exit_code = 0
+        finally:
+            run.finish(exit_code)
 
 
 def show_outcome(logger: WandbLogger, outcome: Outcome) -> None:
