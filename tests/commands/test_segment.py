@@ -162,8 +162,13 @@ def test_a_truncated_video_keeps_the_masks_so_far_and_fails(container, segment, 
 def test_a_stopped_run_leaves_no_video_that_passes_for_whole(stop, demo_weights, tmp_path):
     clip, out = make_video(tmp_path / "clip.mp4", IMAGES * 200), tmp_path / "out"
     command = [sys.executable, "-m", "movos", "segment", clip, "-o", out / "a.mp4", "--weights", demo_weights]
-    limit = (lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))) if stop == "full disk" else None
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=limit) as run:
+
+    def prepare():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell's background job would hand down "ignore".
+        if stop == "full disk":
+            resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=prepare) as run:
         while stop != "full disk" and not any(out.glob(".*")) and run.poll() is None:
             time.sleep(0.01)
         if stop != "full disk":

@@ -69,7 +69,7 @@ def read_sweep(*folders: str | os.PathLike[str]) -> list[Row]:
     for label, members in groups.items():
         paper = next((_figures(each) for each in papers if _is_about(each, members[0].overrides)), {})
         if len({run.overrides.get("seed", "0") for run in members}) == len(members):
-            rows.append(Row(label or "all", members, paper))
+            rows.append(Row(label or ("defaults" if varied else "all"), members, paper))
         else:  # The same run twice is no spread over seeds.
             rows += [Row(f"{label} in {run.folder}".strip(), [run], paper) for run in members]
     return rows + [Row(_label(paper["where"], varied), [], _figures(paper)) for paper in unmatched]
