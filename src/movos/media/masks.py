@@ -1,6 +1,6 @@
 """Reading mask files, whichever of the many ways the file was saved in. docs/scores.md lists them."""
 
-from functools import lru_cache
+from functools import cache
 from pathlib import Path
 
 import av
@@ -81,7 +81,8 @@ def _has_object_palette(picture: Image.Image) -> bool:
     return 2 * len(solid) > len(used) and len(used) <= 64
 
 
-@lru_cache
+@cache
 def _has_bright_mask(folder: Path, suffix: str, changed_at: int) -> bool:
+    """Reads each folder once. `changed_at` only keeps the answer from going stale."""
     masks = map(read_levels, list_files(folder, {suffix.lower()}))
     return any(is_grey and levels.max() >= 128 for levels, is_grey in masks)
