@@ -115,7 +115,7 @@ def test_a_failed_job_leaves_the_others_and_only_it_is_done_again(demo_weights, 
     late.write_bytes(demo_weights.read_bytes())
     assert process("-m", "movos", "resume", sweep, cwd=tmp_path).returncode == 0
     assert scores(sweep / "0") == scores(sweep / "1")
-    assert len(record(sweep / "1")["starts"]) == 1
+    assert [len(record(sweep / job)["starts"]) for job in "01"] == [2, 1]
 
 
 def test_a_run_that_is_killed_and_resumed_equals_one_that_never_stopped(movos, tmp_path):

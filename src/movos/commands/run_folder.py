@@ -29,16 +29,17 @@ def is_first_rank() -> bool:
 
 def claim(config: DictConfig, folder: Path, record: RunRecord) -> None:
     """Writes the record and the config, unless the folder holds another run or files of the user's."""
-    earlier = holder(folder)
+    earlier = RunRecord.read(folder)
     is_extended = bool(config.get("resume")) and Path(config.resume).resolve().is_relative_to(folder.resolve())
-    if earlier and not is_extended:
-        _check_same_run(config, folder)
+    difference = _difference(config, folder) if earlier and not is_extended else None
+    if difference and holder(folder):
+        raise MovosError(f"{folder} holds another run, with {difference}. Choose another folder, or delete that one.")
     if not is_first_rank():
         return
-    if earlier:
+    if earlier and not difference:
         status = "unfinished" if is_extended else earlier.status
         record = replace(earlier, overrides=record.overrides, directory=record.directory, status=status)
-    elif not (is_extended or RunRecord.read(folder)) and (taken := _present(folder, (*_RESULTS, CONFIG))):
+    elif not (earlier or is_extended) and (taken := _present(folder, (*_RESULTS, CONFIG))):
         raise MovosError(f"{folder} holds {taken}, which this run would replace. Choose another folder.")
     with locked(folder):
         # The record comes first, so that a kill in between leaves a folder which is known to be ours.
@@ -47,7 +48,7 @@ def claim(config: DictConfig, folder: Path, record: RunRecord) -> None:
 
 
 def holder(folder: Path) -> RunRecord | None:
-    """The run in this folder. One that failed before it had any result, as after a typo, gives way to the next."""
+    """The run in this folder. One that failed before it had any result, as after a typo, gives way to another."""
     record = RunRecord.read(folder)
     return None if record and record.status == "failed" and not _present(folder, _RESULTS) else record
 
@@ -81,18 +82,16 @@ def _present(folder: Path, names: tuple[str, ...]) -> str | None:
     return next((name for name in names if (folder / name).exists()), None)
 
 
-def _check_same_run(config: DictConfig, folder: Path) -> None:
+def _difference(config: DictConfig, folder: Path) -> str | None:
+    """The first essential option that is not as the folder's own config has it."""
     if not (folder / CONFIG).is_file():
-        return
+        return None
     before, now = (
         essential(flattened(OmegaConf.to_container(each, resolve=True)))
         for each in (OmegaConf.load(folder / CONFIG), config)
     )
-    if key := next((key for key in before | now if before.get(key) != now.get(key)), None):
-        raise MovosError(
-            f"{folder} holds another run, with {key}={before.get(key)} and not {now.get(key)}. "
-            "Choose another folder, or delete that one."
-        )
+    differing = (key for key in before | now if before.get(key) != now.get(key))
+    return next((f"{key}={before.get(key)} and not {now.get(key)}" for key in differing), None)
 
 
 def _escaped(node: Any) -> Any:
