@@ -79,7 +79,8 @@ class Output:
         return Frame(frame.render(self.style), frame.name, frame.time, frame.duration)
 
     def _write_picture(self, frame: SegmentedFrame) -> None:
-        profile = colour_profile(self.source.files[frame.index]) if self.source.files else None
+        shows_file = self.source.files and self.style in {"overlay", "cutout"}
+        profile = colour_profile(self.source.files[frame.index]) if shows_file else None
         write_result(self.path if self.suffix else self.path / f"{frame.name}.png", frame, self.style, profile)
 
     def _is_earlier_result(self, file: Path) -> bool:

@@ -16,7 +16,7 @@ SIGNATURE = "Made by movos"
 
 
 def write_result(path: Path, result: Segmentation, style: str = "masks", profile: bytes | None = None) -> None:
-    """A PNG or a JPEG, by the suffix. `profile` is the ICC profile of the result's image."""
+    """A PNG or a JPEG, by the suffix. `profile` is the ICC profile to store with it."""
     if style == "masks" and result.object_ids is not None and path.suffix.lower() == ".png":
         picture = Image.fromarray(result.labels)
         picture.putpalette(PALETTE.tobytes())
@@ -24,7 +24,6 @@ def write_result(path: Path, result: Segmentation, style: str = "masks", profile
         picture = Image.fromarray(render(style, result))
     text = PngInfo()
     text.add_text("comment", SIGNATURE)
-    profile = profile if style in {"overlay", "cutout"} else None
     with replacing(path) as scratch:
         picture.save(scratch, pnginfo=text, compress_level=1, comment=SIGNATURE, quality=95, icc_profile=profile)
 
