@@ -25,12 +25,12 @@ def evaluate(movos, demo_weights, tmp_path, monkeypatch):
 def test_a_folder_that_holds_another_run_is_left_alone(movos, tmp_path, capsys):
     options = [*FROZEN, "benchmark.clips=1", f"hydra.run.dir={tmp_path}"]
     movos("train", *options, "trainer.max_steps=1")
-    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    before = contents(tmp_path)
     with pytest.raises(SystemExit, match=r"another run, with trainer\.max_steps=1 and not 2"):
         movos("train", *options, "trainer.max_steps=2")
     movos("train", *options, "trainer.max_steps=1")
     assert "finished already" in capsys.readouterr().out
-    assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
+    assert contents(tmp_path) == before
     movos("train", *options, "trainer.max_steps=2", f"resume={tmp_path}/checkpoints/last.ckpt")
     assert torch.load(tmp_path / "checkpoints/last.ckpt")["global_step"] == 2
 

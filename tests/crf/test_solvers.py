@@ -26,6 +26,11 @@ def graphs(draw):
     return field, Edges(first, second, weight), rng.random(nodes) < 0.5
 
 
+def test_energy_worked_by_hand():
+    edges = Edges(np.array([0, 1]), np.array([1, 2]), np.array([0.5, 2.0]))
+    assert energy(np.array([True, False, False]), np.array([3.0, 1.0, -1.0]), edges) == 0.5 - 3
+
+
 @given(graphs())
 def test_cut_equals_the_brute_force_minimum(graph):
     field, edges, _ = graph
