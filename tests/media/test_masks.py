@@ -5,7 +5,7 @@ from PIL import Image
 from support import box, save, save_palette
 
 from movos.errors import MovosError
-from movos.media.masks import read_mask
+from movos.media.masks import read_mask, read_object_ids
 
 MASK = box(8, 8, 16, 24)
 GREY = MASK.astype(np.uint8) * 255
@@ -85,3 +85,41 @@ def test_jpeg_and_soft_edges_are_cut_halfway(colour, tmp_path):
     for name in ("mask.png", "mask.jpg"):
         assert (read_mask(save(tmp_path / name, soft)) != disc).sum() < 0.02 * disc.sum()
     assert not read_mask(save(tmp_path / "empty.jpg", soft * 0)).any()
+
+
+def two_objects(first, second, void=0):
+    return (first * MASK + second * box(18, 4, 24, 30) + void * box(7, 8, 8, 24)).astype(np.uint8)
+
+
+def sliver(level):
+    return level * box(1, 1, 2, 4).astype(np.uint8)
+
+
+@pytest.mark.parametrize(
+    "frames",
+    [
+        [two_objects(85, 170), two_objects(85, 0), two_objects(0, 170), two_objects(0, 170) + sliver(85)],
+        [two_objects(85, 0), two_objects(0, 170)],
+        [two_objects(1, 2), two_objects(1, 2, void=255), two_objects(0, 0, void=255) + sliver(1)],
+    ],
+    ids=["spread ids", "never together", "void in some frames"],
+)
+def test_grey_ids_hold_through_a_sequence(frames, tmp_path):
+    paths = [save(tmp_path / f"{number}.png", frame) for number, frame in enumerate(frames)]
+    for path, frame in zip(paths, frames, strict=True):
+        assert np.array_equal(read_object_ids(path), np.where(frame == 255, 0, frame))
+
+
+def test_white_beside_dark_grey_is_ambiguous(tmp_path):
+    with pytest.raises(MovosError, match=r"mask\.png has white areas and dark grey ones, such as 85"):
+        read_mask(save(tmp_path / "mask.png", two_objects(255, 85)))
+
+
+@pytest.mark.parametrize("peak", [240, 255])
+def test_a_blocky_probability_map_is_cut_halfway(peak, tmp_path):
+    blocks = np.kron(np.linspace(0, peak, 64).reshape(8, 8), np.ones((16, 16))).astype(np.uint8)
+    assert np.array_equal(read_mask(save(tmp_path / "mask.png", blocks)), blocks >= 128)
+
+
+def test_stray_dark_pixels_do_not_make_white_void(tmp_path):
+    assert np.array_equal(read_mask(save(tmp_path / "mask.png", GREY + sliver(1))), MASK)

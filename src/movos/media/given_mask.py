@@ -7,12 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from movos.errors import MovosError
-from movos.media.grey_levels import bright_ids, has_flat_regions, to_levels
+from movos.media.grey_levels import FEW_LEVELS, has_flat_regions, shows_ids, to_ids, to_levels
 from movos.media.masks import read_levels
 from movos.media.palette import VOID
-
-# A soft edge has more shades than this.
-_FEW_LEVELS = 8
 
 
 def read_given_mask(mask: str | os.PathLike[str] | ArrayLike) -> np.ndarray:
@@ -38,15 +35,10 @@ def check_fits(mask: np.ndarray, image: np.ndarray) -> None:
 
 
 def _grey_ids(levels: np.ndarray) -> np.ndarray:
-    peak, is_flat = levels.max(), has_flat_regions(levels)
-    if is_flat and peak < VOID:
+    peak = levels.max()
+    if peak < VOID and has_flat_regions(levels):
         return levels
     if peak < 128:
-        return levels if len(np.unique(levels)) <= _FEW_LEVELS else (levels > peak // 2).view(np.uint8)
-    ids = bright_ids(levels)
-    if is_flat and (dropped := levels[(ids == 0) & (levels > 0) & (levels < 128)]).size:
-        raise MovosError(
-            f"The given mask has white areas and dark grey ones, such as {dropped.max()}, which may be objects or "
-            "background. Use black and white, or a colour for each object."
-        )
-    return ids
+        return levels if len(np.unique(levels)) <= FEW_LEVELS else (levels > peak // 2).view(np.uint8)
+    are_ids = shows_ids(levels, "The given mask")
+    return to_ids(levels, peak < VOID and len(np.unique(levels)) > 2 if are_ids is None else are_ids)

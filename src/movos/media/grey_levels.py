@@ -6,7 +6,10 @@ import numpy as np
 from movos.errors import MovosError
 from movos.media.palette import VOID
 
-_MOST_BARE_IDS = 32
+# A soft edge has more shades than this.
+FEW_LEVELS = 8
+# Probabilities that were enlarged in blocks have flat areas too, but more levels than this.
+_MOST_IDS = 32
 
 
 def to_levels(values: np.ndarray, source: object) -> np.ndarray:
@@ -33,11 +36,30 @@ def has_flat_regions(values: np.ndarray) -> bool:
     return bool(is_flat[1:].mean() > 0.5)
 
 
-def bright_ids(levels: np.ndarray) -> np.ndarray:
-    """Bright is the object, unless these are a palette's bare indices: a few low ids, with a thin void of 255."""
-    low = np.count_nonzero(levels - np.uint8(1) < _MOST_BARE_IDS)
-    if low:
-        counts = np.bincount(levels.ravel(), minlength=256)
-        if not counts[_MOST_BARE_IDS + 1 : VOID].any() and counts[VOID] < low and counts[0] > levels.size / 10:
-            return levels * (levels != VOID)
-    return (levels >= 128).view(np.uint8)
+def shows_ids(levels: np.ndarray, source: object) -> bool | None:
+    """Whether (H, W) uint8 levels are ids, and not how sure the mask is of one object. None if they may be either."""
+    peak = levels.max()
+    if peak < 128:
+        return None
+    if not (levels - np.uint8(1) < VOID - 1).any():  # Black and white, told without counting.
+        return False
+    counts = np.bincount(levels.ravel(), minlength=256)
+    greys = np.flatnonzero(counts[1:VOID]) + 1
+    if len(greys) > _MOST_IDS or not counts[0]:
+        return False
+    if peak < VOID:
+        return has_flat_regions(levels) or (None if len(greys) <= FEW_LEVELS else False)
+    # A palette's bare indices: low ids, with a thin void around them.
+    are_low = greys[-1] <= _MOST_IDS
+    if are_low and counts[VOID] < counts[greys].sum() and counts[0] > levels.size / 10:
+        return True
+    if greys[0] < 128 and has_flat_regions(levels):
+        raise MovosError(
+            f"{source} has white areas and dark grey ones, such as {greys[greys < 128][-1]}, which may be objects or "
+            "background. Use black and white, or a colour for each object."
+        )
+    return None if are_low else False
+
+
+def to_ids(levels: np.ndarray, are_ids: bool) -> np.ndarray:
+    return levels * (levels != VOID) if are_ids else (levels >= 128).view(np.uint8)

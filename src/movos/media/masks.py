@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 from movos.errors import MovosError
 from movos.files import list_files
-from movos.media.grey_levels import bright_ids, to_levels
+from movos.media.grey_levels import shows_ids, to_ids, to_levels
 from movos.media.painted import painted_ids
 from movos.media.palette import PALETTE, VOID
 from movos.media.pictures import open_picture
@@ -24,14 +24,13 @@ def read_mask(path: Path) -> np.ndarray:
 def read_object_ids(path: Path) -> np.ndarray:
     """(H, W) uint8: 0 for the background and for void, and else the object's id. A lone plain object is 1."""
     array, is_grey = read_levels(path)
-    if not is_grey:
+    if not is_grey or not array.any():
         return array
-    if array.max() >= 128:
-        return bright_ids(array)
-    # Low levels are object ids, or the haze of a soft mask with no object in it. The other masks tell which.
-    folder = path.parent.resolve()
-    is_haze = array.any() and _has_bright_mask(folder, path.suffix, folder.stat().st_mtime_ns)
-    return np.zeros_like(array) if is_haze else array
+    # Low levels may be ids, or the haze of a soft mask with no object in it. The other masks tell which.
+    if (are_ids := shows_ids(array, path)) is None:
+        folder = path.parent.resolve()
+        are_ids = _folder_shows_ids(folder, path.suffix, folder.stat().st_mtime_ns)
+    return to_ids(array, array.max() < VOID if are_ids is None else are_ids)
 
 
 def read_levels(path: Path) -> tuple[np.ndarray, bool]:
@@ -82,7 +81,10 @@ def _has_object_palette(picture: Image.Image) -> bool:
 
 
 @cache
-def _has_bright_mask(folder: Path, suffix: str, changed_at: int) -> bool:
-    """Reads each folder once. `changed_at` only keeps the answer from going stale."""
-    masks = map(read_levels, list_files(folder, {suffix.lower()}))
-    return any(is_grey and levels.max() >= 128 for levels, is_grey in masks)
+def _folder_shows_ids(folder: Path, suffix: str, changed_at: int) -> bool | None:
+    """What the first mask that can tell says. `changed_at` only keeps the answer from going stale."""
+    for path in list_files(folder, {suffix.lower()}):
+        levels, is_grey = read_levels(path)
+        if is_grey and (are_ids := shows_ids(levels, path)) is not None:
+            return are_ids
+    return None
