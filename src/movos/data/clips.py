@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from movos.errors import MovosError
-from movos.files import file_hash, fingerprint
+from movos.files import fingerprint
 from movos.media.masks import read_mask
 from movos.media.numbering import check_same_start
 from movos.media.pictures import pictures_by_stem
@@ -54,12 +54,6 @@ class Clip:
     @cached_property
     def fingerprint(self) -> str:
         return fingerprint(list(self.frames.values()))
-
-    @cached_property
-    def content(self) -> tuple[str, ...]:
-        """The same for a copy of the video, whatever its names and dates."""
-        files = list(self.frames.values())
-        return tuple(file_hash(files[index]) for index in (0, len(files) // 2, -1))
 
     @cached_property
     def partners(self) -> dict[str, str]:

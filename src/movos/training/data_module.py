@@ -13,6 +13,7 @@ from movos.data.clips import Clip
 from movos.data.data_set import Stills, Videos
 from movos.data.flow_cache import FlowCache
 from movos.data.held_out import split_held_out
+from movos.data.overlap import check_apart
 from movos.errors import MovosError
 from movos.flow.estimators import FlowEstimator
 from movos.metrics.scoring import Scoring
@@ -73,9 +74,7 @@ class DataModule(LightningDataModule):
         if examples:
             self.examples = examples(clips=clips, stills=stills.load() if stills else [], flows=self.flows, seed=seed)
         self.test_clips = [clip.thinned(stride) for clip in benchmark.load()] if benchmark else []
-        seen = {clip.content for clip in clips}
-        if leaked := [clip.name for clip in self.test_clips if clip.content in seen]:
-            raise MovosError(f"{leaked[0]} is in both the training data and the benchmark. Train on another split.")
+        check_apart(clips, self.test_clips)
 
     def prepare_data(self) -> None:
         if self.trainer.state.fn != "fit":
