@@ -1,5 +1,6 @@
 """Listing, fingerprinting and safely writing files."""
 
+import errno
 import hashlib
 import json
 import os
@@ -51,12 +52,24 @@ def fingerprint(*parts: object) -> str:
 
 
 @contextmanager
+def writing_to(place: Path) -> Iterator[None]:
+    """A write that finds no room does not say where, and outputs and the cache often lie on different disks."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in {errno.ENOSPC, errno.EDQUOT, errno.EFBIG} and error.filename is None:
+            error.filename = str(place)
+        raise
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a scratch path that becomes `path` on success, so an interrupted write never leaves half a file."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     try:
-        yield scratch
+        with writing_to(path):
+            yield scratch
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)

@@ -5,7 +5,7 @@ import sysconfig
 import zipfile
 
 import pytest
-from support import ROOT, SMALL, process
+from support import ROOT, SMALL, process, save_all, scene
 
 from movos.commands.cli import COMMANDS
 from movos.inference.recipe import PROTOCOLS
@@ -35,6 +35,7 @@ def test_the_api_leaves_hydra_and_lightning_alone():
         (["src.train", "optimisation.optimizer.lr='0,001'"], r"lr is the text '0,001'"),
         (["src.train", "optimisation.optimizer=sgd"], r"optimizer is the text 'sgd', but it holds options"),
         (["src.train", "+exp=demo", *SMALL[:5], "optimisation.optimizer.lr=1e30"], "The loss is"),
+        (["src.train", "+exp=demo", *SMALL[:5], "trainer.accelerator=cpu", "trainer.devices=-1"], "should be an int"),
         (["src.eval", "crf=null"], "To leave it out"),
         (["src.eval", "protocl=flow"], r"Did you mean protocol\?"),
         (["src.eval", "weights={folder}/bad.ckpt", "benchmark=synthetic"], r"bad\.ckpt is damaged.* save it again"),
@@ -45,6 +46,13 @@ def test_a_mistake_ends_in_one_message(arguments, message, tmp_path):
     result = process("-m", *(text.format(folder=tmp_path) for text in arguments), f"paths.output={tmp_path}")
     assert result.returncode == 1
     assert re.fullmatch(f"movos: error: .*{message}.*\n", result.stderr)
+
+
+def test_a_name_that_the_outputs_encoding_lacks_is_spelt_out(tmp_path):
+    save_all(tmp_path / "猫", scene(3)[1])
+    result = process("-m", "movos", "score", tmp_path, tmp_path, PYTHONIOENCODING="cp1252")
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "\\u732b" in result.stdout
 
 
 def test_every_protocol_has_a_config():

@@ -37,13 +37,13 @@ class Recorder:
         return refine
 
 
-@pytest.mark.parametrize("solver", ["cut", "icm"])
-def test_pairwise_term_cleans_a_noisy_unary(solver):
+@pytest.mark.parametrize("settings", [{"solver": "cut"}, {"solver": "icm"}, {"label_blur": 0}], ids=str)
+def test_pairwise_term_cleans_a_noisy_unary(settings):
     rng = np.random.default_rng(0)
     noise = [cv2.resize(rng.normal(0, 2, (24, 32)), (128, 96)).astype(np.float32) for _ in MASKS]
     unary = [logits_of(mask) + each for mask, each in zip(MASKS, noise, strict=True)]
     assert mean_j(unary) < 0.7
-    assert mean_j(solve(zip(IMAGES, unary, strict=True), CrfSettings(solver=solver), Dis())) > 0.88
+    assert mean_j(solve(zip(IMAGES, unary, strict=True), CrfSettings(**settings), Dis())) > 0.88
 
 
 def test_edges_are_the_pixels_own_not_the_superpixels():

@@ -1,6 +1,9 @@
+import re
+
+import numpy as np
 import pytest
 import torch
-from support import FROZEN, SMALL, assert_same_weights, logged, save_all, scene, scores
+from support import FROZEN, SMALL, assert_same_weights, logged, process, save_all, scene, scores
 
 from movos.data.synthetic import SyntheticStills
 from movos.flow.estimators import Dis
@@ -59,23 +62,41 @@ def test_training_on_the_benchmark_is_refused(movos, tmp_path):
         movos("train", *FROZEN, "benchmark.split=train", "benchmark.frames=8", f"hydra.run.dir={tmp_path}")
 
 
-def test_a_renamed_copy_of_a_training_video_is_no_benchmark(movos, tmp_path):
-    for root, name in (("train", "{}.png"), ("test", "frame{}.png")):
-        for part, pictures in zip(("frames", "masks"), scene(3), strict=True):
-            save_all(tmp_path / root / part, pictures, name)
+def test_a_renamed_part_of_a_training_video_is_no_benchmark(movos, tmp_path):
+    for root, name, kept in (("train", "{}.png", slice(0, 4)), ("test", "frame{}.png", slice(3, 6))):
+        for part, pictures in zip(("frames", "masks"), scene(6), strict=True):
+            save_all(tmp_path / root / part, pictures[kept], name)
     options = [
         "data=folder",
         f"data.videos.root={tmp_path}/train",
         "benchmark=folder",
         f"benchmark.root={tmp_path}/test",
     ]
-    with pytest.raises(SystemExit, match="both the training data and the benchmark"):
+    with pytest.raises(SystemExit, match=r"both the training data and the benchmark: .*frame0\.png .*/3\.png"):
         movos("train", *options, f"hydra.run.dir={tmp_path}/run")
+
+
+def test_unrelated_videos_may_share_a_black_frame(movos, tmp_path):
+    for seed, root in enumerate(("train", "test")):
+        for part, pictures in zip(("frames", "masks"), scene(2, seed=seed), strict=True):
+            save_all(tmp_path / root / part, [np.zeros_like(pictures[0]), *pictures])
+    options = ["+exp=demo", "trainer.max_steps=0", "engine=torch", "logger=csv", "data=folder", "benchmark=folder"]
+    options += [f"data.videos.root={tmp_path}/train", f"benchmark.root={tmp_path}/test"]
+    movos("train", *options, f"hydra.run.dir={tmp_path}/run")
+    (sequence,) = scores(tmp_path / "run")["sequences"].values()
+    assert len(sequence["frames"]["J"]) == 3
 
 
 @pytest.mark.parametrize(
     ("option", "message"),
-    [("data.examples.motion_drop=50", "number from 0 to 1"), ("trainer.devices=0", "trainer options do not fit")],
+    [
+        ("data.examples.motion_drop=50", "number from 0 to 1"),
+        ("trainer.devices=0", "trainer options do not fit"),
+        ("+trainer.max_step=1", "There is no option max_step"),
+        ("optimisation.optimizer.lr=-1e-3", r"lr is -0\.001\. Make it 0 or more"),
+        ("trainer.max_steps=-1", "max_steps is -1"),
+        ("trainer.save_every=0", r"save_every is 0\. Make it 1 or more"),
+    ],
 )
 def test_impossible_options_are_told_in_one_line(option, message, movos, tmp_path):
     with pytest.raises(SystemExit, match=message):
@@ -121,6 +142,13 @@ def test_cached_views_train_like_fresh_ones(movos, tmp_path):
     for cached in (True, False):
         movos("train", *options, f"data.cache_views={cached}", f"hydra.run.dir={tmp_path}/{cached}")
     assert logged(tmp_path / "True", "train/loss") == pytest.approx(logged(tmp_path / "False", "train/loss"), rel=0.01)
+
+
+def test_a_checkpoint_with_no_room_is_named_and_not_left(tmp_path):
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6)); import src.train"
+    result = process("-c", limit, *FROZEN, "trainer.max_steps=1", f"hydra.run.dir={tmp_path}")
+    assert re.fullmatch(r"movos: error: .*File too large: .*checkpoints/last\.ckpt'\n", result.stderr)
+    assert not list((tmp_path / "checkpoints").iterdir())
 
 
 def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(movos, tmp_path):

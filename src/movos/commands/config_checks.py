@@ -9,6 +9,11 @@ from movos.commands.overrides import flattened
 from movos.conf import CONFIG_FOLDER
 from movos.errors import MovosError
 
+# Lightning takes -1 for every device.
+_MAY_BE_NEGATIVE = {"inference.flow_bonus", "crf.settings.handicap", "trainer.devices"}
+# The last parts of the keys that cannot be 0 either. Classes that the API offers check their own.
+_AT_LEAST_ONE = {"size", "width", "frames", "save_every", "log_every_n_steps", "accumulate_grad_batches"}
+
 
 def check_config(config: DictConfig) -> None:
     options = flattened(OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
@@ -20,6 +25,10 @@ def check_config(config: DictConfig) -> None:
             raise MovosError(f"{key} is the text {value!r}. Give a number, such as 2 or 0.5, with no quotes.")
         if isinstance(value, str) and any(each.startswith(f"{key}.") for each in shipped):
             raise MovosError(f"{key} is the text {value!r}, but it holds options. Set each as {key}.NAME.")
+        if isinstance(value, int | float) and key in shipped and key not in _MAY_BE_NEGATIVE:
+            least = int(key.rpartition(".")[2] in _AT_LEAST_ONE)
+            if value < least:
+                raise MovosError(f"{key} is {value}. Make it {least} or more.")
 
 
 @cache

@@ -1,5 +1,6 @@
 """How a command ends when the user can fix the cause: one message, and a non-zero exit."""
 
+import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,9 @@ from movos.errors import MovosError, printable
 
 @contextmanager
 def plain_failures() -> Iterator[None]:
+    # A name that the output's encoding lacks, as in a pipe on Windows, is no reason to fail.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         yield
     except KeyboardInterrupt:

@@ -68,7 +68,8 @@ class Node:
         if not settings.alpha:
             return self.evidence(settings)
         spins = np.where(self.labels, np.float32(1), np.float32(-1))[self.regions.labels]
-        spins = cv2.GaussianBlur(spins, (0, 0), settings.label_blur)
+        if settings.label_blur:
+            spins = cv2.GaussianBlur(spins, (0, 0), settings.label_blur)
         return self.evidence(settings) + settings.label_weight * resize(spins, self.unary.shape)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Generic, TypeVar
 
-from movos.files import default_cache
+from movos.files import default_cache, writing_to
 
 Item = TypeVar("Item")
 
@@ -33,5 +33,5 @@ class Spool(Generic[Item]):
 def open_spool() -> Iterator[Spool]:
     """Its file has no name, so even a kill leaves nothing. It is not in /tmp, which is often memory."""
     default_cache().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=default_cache()) as file:
+    with writing_to(default_cache()), tempfile.TemporaryFile(dir=default_cache()) as file:
         yield Spool(file)

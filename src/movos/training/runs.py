@@ -49,8 +49,6 @@ def create_trainer(folder: Path, loggers: list[Logger], precision: Any, save_eve
     """`options` go to Lightning's Trainer. A `precision` of auto is bf16-mixed where that is fast."""
     logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", f"(?s).*({'|'.join(_NEEDLESS_WARNINGS)})")
-    if options["max_steps"] < 0:
-        raise MovosError("A run is counted in steps. Set trainer.max_steps to 0 or more.")
     if precision == "auto":
         device = choose_device("cpu" if options["accelerator"] == "cpu" else "auto")
         precision = "bf16-mixed" if has_fast_bfloat16(device) else "32-true"
@@ -75,7 +73,9 @@ def create_trainer(folder: Path, loggers: list[Logger], precision: Any, save_eve
             use_distributed_sampler=False,
             **options,
         )
-    except MisconfigurationException as error:
+    except (MisconfigurationException, TypeError) as error:
+        if "unexpected keyword" in str(error):  # Told like any other unknown option.
+            raise
         raise MovosError(f"The trainer options do not fit: {' '.join(str(error).split())}") from error
 
 
