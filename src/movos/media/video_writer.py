@@ -34,7 +34,8 @@ class Encoding:
 
 
 _H264 = Encoding("libx264", "yuv420p", {"preset": "veryfast", "crf": "18"})
-_VP9_OPTIONS = {"deadline": "realtime", "cpu-used": "6", "row-mt": "1", "crf": "24", "b": "0"}
+# Looking ahead gains nothing at this speed, and holds gigabytes of an 8K video.
+_VP9_OPTIONS = {"deadline": "realtime", "cpu-used": "6", "row-mt": "1", "crf": "24", "b": "0", "lag-in-frames": "0"}
 _VP9 = Encoding("libvpx-vp9", "yuv420p", _VP9_OPTIONS, ("opus", "vorbis"), "libopus")
 ENCODINGS = {".mp4": _H264, ".m4v": _H264, ".mov": _H264, ".mkv": _H264, ".webm": _VP9}
 ALPHA_ENCODINGS = {
