@@ -101,6 +101,11 @@ def test_high_ids_are_kept_or_else_refused(as_file, tmp_path):
         read(1001, 1002)
 
 
+def test_many_flat_greys_up_to_white_are_refused():
+    with pytest.raises(MovosError, match="white areas and dark grey ones"):
+        read_given_mask(np.kron(np.linspace(0, 255, 64).reshape(8, 8).round(), np.ones((16, 16))))
+
+
 def test_an_array_of_ids_may_have_void():
     ids = IDS.copy()
     ids[:3] = 255

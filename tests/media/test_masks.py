@@ -104,8 +104,9 @@ def sliver(level):
     ],
     ids=["spread ids", "never together", "void in some frames"],
 )
-def test_grey_ids_hold_through_a_sequence(frames, tmp_path):
-    paths = [save(tmp_path / f"{number}.png", frame) for number, frame in enumerate(frames)]
+def test_grey_ids_hold_through_a_sequence(frames, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("masks")  # tmp_path's name comes round again, within one tick of a folder's date.
+    paths = [save(folder / f"{number}.png", frame) for number, frame in enumerate(frames)]
     for path, frame in zip(paths, frames, strict=True):
         assert np.array_equal(read_object_ids(path), np.where(frame == 255, 0, frame))
 

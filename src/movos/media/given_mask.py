@@ -40,5 +40,5 @@ def _grey_ids(levels: np.ndarray) -> np.ndarray:
         return levels
     if peak < 128:
         return levels if len(np.unique(levels)) <= FEW_LEVELS else (levels > peak // 2).view(np.uint8)
-    are_ids = shows_ids(levels, "The given mask")
+    are_ids = shows_ids(levels, "The given mask", most_ids=VOID)
     return to_ids(levels, peak < VOID and len(np.unique(levels)) > 2 if are_ids is None else are_ids)

@@ -36,7 +36,7 @@ def has_flat_regions(values: np.ndarray) -> bool:
     return bool(is_flat[1:].mean() > 0.5)
 
 
-def shows_ids(levels: np.ndarray, source: object) -> bool | None:
+def shows_ids(levels: np.ndarray, source: object, most_ids: int = _MOST_IDS) -> bool | None:
     """Whether (H, W) uint8 levels are ids, and not how sure the mask is of one object. None if they may be either."""
     peak = levels.max()
     if peak < 128:
@@ -45,7 +45,7 @@ def shows_ids(levels: np.ndarray, source: object) -> bool | None:
         return False
     counts = np.bincount(levels.ravel(), minlength=256)
     greys = np.flatnonzero(counts[1:VOID]) + 1
-    if len(greys) > _MOST_IDS or not counts[0]:
+    if len(greys) > most_ids or not counts[0]:
         return False
     if peak < VOID:
         return has_flat_regions(levels) or (None if len(greys) <= FEW_LEVELS else False)

@@ -22,7 +22,7 @@ def read_mask(path: Path) -> np.ndarray:
 
 
 def read_object_ids(path: Path) -> np.ndarray:
-    """(H, W) uint8: 0 for the background and for void, and else the object's id. A lone plain object is 1."""
+    """(H, W) uint8: 0 for the background and for void, and else the object's id. A lone white object is 1."""
     array, is_grey = read_levels(path)
     if not is_grey or not array.any():
         return array
