@@ -62,7 +62,7 @@ def test_an_own_experiment_takes_effect_however_it_starts(start, movos, tmp_path
     (tmp_path / "exp").mkdir()
     (tmp_path / "exp/own.yaml").write_bytes(f"{header}defaults: [demo]\r\ntrainer:\r\n  max_steps: -7\r\n".encode())
     # The run ends at once, and how shows whether the file had its effect.
-    with pytest.raises(SystemExit, match="Start its file with" if start is None else "max_steps to 0 or more"):
+    with pytest.raises(SystemExit, match="Start its file with" if start is None else "max_steps is -7"):
         movos("train", "--config-dir", tmp_path, "+exp=own", *SMALL, f"hydra.run.dir={tmp_path}/run")
 
 
