@@ -19,21 +19,21 @@ def to_levels(values: np.ndarray, source: object) -> np.ndarray:
         return np.rint(values.clip(0) * 255).astype(np.uint8)
     if peak <= 255:
         return values.clip(0).astype(np.uint8)
-    if has_flat_regions(values):
+    if values.min() == 0 and has_flat_regions(np.unique(values, return_inverse=True)[1]):
         raise MovosError(f"{source} has object ids up to {peak}. Number the objects from 1 to at most {VOID - 1}.")
     if ((values == 0) | (values == peak)).all():
         return (values > 0) * np.uint8(255)
     return (values / 257).clip(0, 255).astype(np.uint8)
 
 
-def has_flat_regions(values: np.ndarray) -> bool:
-    """Whether several values each fill an area beside the zeros, unlike the thin shades of a soft edge."""
-    used, ranks = np.unique(values, return_inverse=True)
-    if len(used) < 3 or used[0] != 0:
+def has_flat_regions(levels: np.ndarray) -> bool:
+    """Whether several of these small whole numbers each fill an area beside the zeros, unlike a soft edge's shades."""
+    counts = np.bincount(levels.ravel())
+    if np.count_nonzero(counts) < 3 or not counts[0]:
         return False
-    is_inner = cv2.morphologyEx(ranks.astype(np.float32), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) == 0
-    is_flat = 2 * np.bincount(ranks[is_inner], minlength=len(used)) > np.bincount(ranks.ravel())
-    return bool(is_flat[1:].mean() > 0.5)
+    is_inner = cv2.morphologyEx(levels.astype(np.float32), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) == 0
+    is_flat = 2 * np.bincount(levels[is_inner], minlength=len(counts)) > counts
+    return bool(is_flat[counts > 0][1:].mean() > 0.5)
 
 
 def shows_ids(levels: np.ndarray, source: object, most_ids: int = _MOST_IDS) -> bool | None:
