@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -63,16 +64,39 @@ def writing_to(place: Path) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a scratch path that becomes `path` on success, so an interrupted write never leaves half a file."""
+def replacing(path: Path, overwrite: bool = True) -> Iterator[Path]:
+    """Yields a scratch path that becomes `path` on success, so an interrupted write never leaves half a file.
+
+    Without `overwrite`, a file that is at `path` by then stays, and the error says where the new one is instead.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     try:
         with writing_to(path):
             yield scratch
-        scratch.replace(path)
+        if overwrite:
+            scratch.replace(path)
+        elif not _move_if_free(scratch, path):
+            kept = move_beside(scratch, path, "new")
+            raise MovosError(f"{path} appeared while movos was at work, and was left alone. The result is in {kept}.")
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def move_beside(file: Path, path: Path, label: str) -> Path:
+    """Gives `file` the first free name of STEM.LABEL.SUFFIX, STEM.LABEL1.SUFFIX and so on."""
+    names = (path.with_name(f"{path.stem}.{label}{number or ''}{path.suffix}") for number in itertools.count())
+    return next(name for name in names if _move_if_free(file, name))
+
+
+def _move_if_free(file: Path, path: Path) -> bool:
+    try:
+        # Only one process can create the name. A hard link would do it in one step, but memory cards have none.
+        path.touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    file.replace(path)
+    return True
 
 
 def write_text(path: Path, text: str) -> None:
