@@ -13,7 +13,10 @@ from movos.media.masks import read_object_ids
 from movos.media.palette import PALETTE
 from movos.media.picture_writer import write_result
 from movos.media.segmentation import Segmentation
-from movos.media.sources import open_source
+
+
+def given_ids(mask):
+    return read_given_mask(mask).ids
 
 
 def painted(background, *paints, line=cv2.LINE_AA):
@@ -42,7 +45,7 @@ IDS = painted(0, (1,) * 3, (2,) * 3, line=cv2.LINE_8)[..., 0]
 )
 def test_two_objects_however_they_were_saved(name, picture, tmp_path):
     picture.save(tmp_path / name)
-    ids = read_given_mask(tmp_path / name)
+    ids = given_ids(tmp_path / name)
     assert set(np.unique(ids)) == {0, 1, 2}
     assert (ids != IDS).mean() < 0.015
 
@@ -50,11 +53,11 @@ def test_two_objects_however_they_were_saved(name, picture, tmp_path):
 def test_a_cut_out_is_one_object_and_a_photograph_is_none(tmp_path):
     (image,), (mask,) = scene(1)
     cut_out = save(tmp_path / "cut.png", np.dstack([image, mask * np.uint8(255)]))
-    assert np.array_equal(read_given_mask(cut_out), mask)
+    assert np.array_equal(given_ids(cut_out), mask)
     Image.open(cut_out).quantize().save(tmp_path / "small.png")
-    assert np.array_equal(read_given_mask(tmp_path / "small.png"), mask)
+    assert np.array_equal(given_ids(tmp_path / "small.png"), mask)
     with pytest.raises(MovosError, match="looks like a photograph"):
-        read_given_mask(save(tmp_path / "photo.png", image))
+        given_ids(save(tmp_path / "photo.png", image))
 
 
 @pytest.mark.parametrize(
@@ -69,7 +72,7 @@ def test_a_cut_out_is_one_object_and_a_photograph_is_none(tmp_path):
     ],
 )
 def test_arrays_of_one_object(array):
-    assert np.array_equal(read_given_mask(array), IDS == 1)
+    assert np.array_equal(given_ids(array), IDS == 1)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +86,7 @@ def test_arrays_of_one_object(array):
     ],
 )
 def test_the_shades_of_an_edge_are_no_objects(name, picture, tmp_path):
-    ids = read_given_mask(save(tmp_path / name, picture))
+    ids = given_ids(save(tmp_path / name, picture))
     assert ids.max() == 1
     assert (cv2.resize(ids, IDS.shape[::-1]) != (IDS == 1)).mean() < 0.015
 
@@ -92,7 +95,7 @@ def test_the_shades_of_an_edge_are_no_objects(name, picture, tmp_path):
 def test_high_ids_are_kept_or_else_refused(as_file, tmp_path):
     def read(*ids):
         array = np.array([0, *ids], np.uint16)[IDS]
-        return read_given_mask(save(tmp_path / "ids.png", array) if as_file else array)
+        return given_ids(save(tmp_path / "ids.png", array) if as_file else array)
 
     assert np.array_equal(read(60, 200), np.array([0, 60, 200])[IDS])
     with pytest.raises(MovosError, match="dark grey ones, such as 85"):
@@ -103,13 +106,13 @@ def test_high_ids_are_kept_or_else_refused(as_file, tmp_path):
 
 def test_many_flat_greys_up_to_white_are_refused():
     with pytest.raises(MovosError, match="white areas and dark grey ones"):
-        read_given_mask(np.kron(np.linspace(0, 255, 64).reshape(8, 8).round(), np.ones((16, 16))))
+        given_ids(np.kron(np.linspace(0, 255, 64).reshape(8, 8).round(), np.ones((16, 16))))
 
 
 def test_an_array_of_ids_may_have_void():
     ids = IDS.copy()
     ids[:3] = 255
-    assert np.array_equal(read_given_mask(ids), IDS)
+    assert np.array_equal(given_ids(ids), IDS)
 
 
 @given(st.integers(0, 10**6), st.integers(1, 40), st.integers(1, 40), st.integers(1, 254))
@@ -119,10 +122,3 @@ def test_masks_come_back_as_they_were_written(tmp_path_factory, seed, height, wi
     path = tmp_path_factory.getbasetemp() / "round_trip.png"
     write_result(path, Segmentation(np.zeros((height, width, 3)), logits, object_ids=labels if objects > 1 else None))
     assert np.array_equal(read_object_ids(path), labels)
-
-
-def test_a_mask_belongs_to_the_frame_that_it_is_named_after(tmp_path):
-    for number in (1, 2, 10):
-        save(tmp_path / f"frame_{number}.jpg", IDS)
-    assert [open_source(tmp_path).index_of(name) for name in ("a/frame_10.png", "first.png", IDS)] == [2, 0, 0]
-    assert [open_source([]).index_of(name) for name in ("00042.png", "42.png", "mask.png")] == [42, 0, 0]

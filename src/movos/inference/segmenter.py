@@ -89,7 +89,7 @@ class Segmenter:
             given = source.index_of(mask) if mask_frame is None else operator.index(mask_frame)
             if given < 0 or (source.files and given >= len(source.files)):
                 raise MovosError(f"There is no frame {given} for the mask. Frames count from 0.")
-            return reader.join(self._follower(reader.images(), read_given_mask(mask), given))
+            return reader.join(self._follower(reader.images(), read_given_mask(mask).ids, given))
         if mask_frame is not None:
             raise MovosError("A mask's frame was named, but no mask. Give the mask too.")
         finder, workers = self._finder, 1 if source.is_live else self._runtime.workers

@@ -1,6 +1,7 @@
 """The mask in which a user marks what to follow. Unlike a benchmark's masks, it is known to show an object."""
 
 import os
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,29 @@ from movos.errors import MovosError
 from movos.media.grey_levels import FEW_LEVELS, has_flat_regions, shows_ids, to_ids, to_levels
 from movos.media.masks import read_levels
 from movos.media.palette import VOID
+from movos.media.segmentation import Segmentation
 
 
-def read_given_mask(mask: str | os.PathLike[str] | ArrayLike) -> np.ndarray:
-    """The (H, W) uint8 ids of the objects, from a file or an (H, W) array."""
+@dataclass(frozen=True, eq=False)
+class GivenMask:
+    """`ids` are (H, W) uint8. `reading` tells the user how the mask was read, such as "white on black".
+
+    With `has_ids`, the ids are the user's own, and results keep them even if there is only one.
+    """
+
+    ids: np.ndarray
+    has_ids: bool
+    reading: str
+
+    def labelled(self, result: Segmentation) -> Segmentation:
+        """Gives a lone object's result its id."""
+        if not self.has_ids or result.object_ids is not None:
+            return result
+        return replace(result, object_ids=np.full(result.logits.shape, self.ids.max(), np.uint8))
+
+
+def read_given_mask(mask: str | os.PathLike[str] | ArrayLike) -> GivenMask:
+    """From a file or an (H, W) array."""
     if isinstance(mask, str | os.PathLike):
         levels, is_grey = read_levels(Path(mask).expanduser())
         ids = _grey_ids(levels) if is_grey else levels
@@ -25,7 +45,8 @@ def read_given_mask(mask: str | os.PathLike[str] | ArrayLike) -> np.ndarray:
         raise MovosError("The given mask is empty, so there is no object to follow. Mark the object in white.")
     if ids.min() == ids.max():
         raise MovosError("The given mask covers the whole frame. Mark the object in white, and the rest in black.")
-    return ids
+    has_ids = bool(ids.max() > 1)
+    return GivenMask(ids, has_ids, "ids" if has_ids else "one object")
 
 
 def check_fits(mask: np.ndarray, image: np.ndarray) -> None:

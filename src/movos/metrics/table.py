@@ -19,9 +19,12 @@ def markdown_table(lines: Sequence[Sequence[str]]) -> str:
 
 
 def print_report(report: Report) -> None:
-    """Each class, or else each sequence, and then the mean over sequences."""
+    """Each class, or else each sequence, then the mean over sequences, and then what was scored."""
     heading, parts = ("class", report["classes"]) if "classes" in report else ("sequence", report["sequences"])
     rows = [*parts.items(), (f"mean of {len(report['sequences'])}", report)]
     titles = [name.replace("JF", "J&F").replace("_", " ") for name in headline(report)]
     body = [[name, *(f"{100 * value:.1f}" for value in headline(scores).values())] for name, scores in rows]
     print(markdown_table([[heading, *titles], *body]), end="")
+    if setup := report.get("setup"):
+        # After a blank line, or Markdown would take it for a row.
+        print("\n" + printable(", ".join(f"{key.replace('_', ' ')}: {value}" for key, value in setup.items())))
