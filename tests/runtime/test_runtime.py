@@ -94,3 +94,34 @@ def test_other_processors_run_plain_float32(monkeypatch):
     assert error(Runtime("cpu").load(Program(Small))(PICTURES)) < 1e-5
     with pytest.raises(MovosError, match="int8 needs an x86 CPU"):
         Runtime("cpu", "int8")
+
+
+@pytest.mark.parametrize(
+    ("asked", "ran"),
+    [
+        (("bfloat16", "torch"), ("torch", "bfloat16")),
+        (("float32", "torch"), ("torch", "float32")),
+        pytest.param(("float32", "auto"), ("openvino", "float32"), marks=with_openvino),
+        pytest.param(("auto", "auto"), ("openvino", "int8"), marks=with_int8),
+    ],
+)
+def test_a_runtime_tells_what_ran_also_from_a_stored_graph(asked, ran):
+    for _ in range(2):
+        runtime = Runtime("cpu", *asked)
+        run = runtime.load(Program(Small, "small"))
+        assert runtime.ran()["engine"] == "none"
+        run(PICTURES)
+        assert runtime.ran() == {"device": "cpu", "engine": ran[0], "precision": ran[1]}
+
+
+@with_openvino
+def test_bfloat16_on_a_processor_without_it_is_told_as_float32():
+    code = """if True:
+        import numpy, torch
+        from movos.runtime.runtime import Program, Runtime
+        class Square(torch.nn.Module):
+            def forward(self, x): return (x @ x,)
+        runtime = Runtime("cpu", "bfloat16")
+        runtime.load(Program(Square))(numpy.eye(4, dtype="f"))
+        print(*runtime.ran().values())"""
+    assert process("-c", code, ONEDNN_MAX_CPU_ISA="AVX2").stdout.split() == ["cpu", "openvino", "float32"]

@@ -90,7 +90,8 @@ def training(backbone: str, size: int, batch_size: int, device: str, folder: Pat
 
 def evaluation(root: Path, device: str) -> float:
     """With the flow already in the cache."""
-    command("eval", *_folder_set(root), _accelerator(device), "logger=csv", f"hydra.run.dir={root}/eval")
+    options = [_accelerator(device), "precision=auto", "logger=csv"]
+    command("eval", *_folder_set(root), *options, f"hydra.run.dir={root}/eval")
     return 1000 / json.loads((root / "eval/details.json").read_bytes())["fps"]
 
 

@@ -69,13 +69,14 @@ class _Decode(nn.Module):
     def decode(
         self, detail: Tensor, middle: Tensor, features: Tensor, prompt: Tensor, points: Tensor | None = None
     ) -> tuple[Tensor, ...]:
-        """Three masks at stride 4, the IoU that SAM expects of each, their pointers, and the logit of presence."""
+        """Three masks at stride 4, the IoU that SAM expects of each, four pointers, and the logit of presence.
+
+        The last pointer stands for no object. The caller picks it, so that no output jumps where the logit is near 0.
+        """
         masks, quality, tokens, presence = self.decoder(
             features, self.positions, self.no_points if points is None else points, prompt, True, [detail, middle]
         )
-        # Not `where`: OpenVINO 2026.5 crashes on it in bfloat16.
-        seen = presence[0, 0].sign().relu()
-        pointers = seen * self.to_pointer(tokens[0, 0]) + (1 - seen) * self.no_object
+        pointers = torch.cat([self.to_pointer(tokens[0, 0]), self.no_object])
         return masks[0, 0], quality[0, 0], pointers, presence[0, 0]
 
 
@@ -104,7 +105,9 @@ class Redraw(_Decode):
 
     def forward(self, detail: Tensor, middle: Tensor, features: Tensor, logits: Tensor, box: Tensor) -> tuple[Tensor]:
         """`logits` are at stride 4. `box` holds the (x, y) of two corners, from -1 to 1."""
-        corners = torch.cat([(box @ self.waves).sin(), (box @ self.waves).cos()], dim=1) + self.kinds
+        with torch.autocast(box.device.type, enabled=False):  # bfloat16 is too coarse for angles.
+            angles = box @ self.waves
+        corners = torch.cat([angles.sin(), angles.cos()], dim=1) + self.kinds
         points = torch.cat([corners[None, None], self.no_points[:, :, :1]], dim=2)
         features = features + self.no_memory.view(1, -1, 1, 1)
         return (self.decode(detail, middle, features, self.embed(logits[None, None]), points)[0],)

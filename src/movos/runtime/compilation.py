@@ -3,66 +3,118 @@
 import logging
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
+from movos.runtime.devices import exact_float32
 from movos.runtime.int8 import quantise
-from movos.runtime.openvino import UNUSED, core, ops, ov
+from movos.runtime.openvino import FLOATS, UNUSED, core, ops, ov
 
 log = logging.getLogger(__name__)
 # Rounding to int8 moves an output by a few percent of its size. A faulty kernel moves it by far more.
-_TOLERANCE = 0.15
+_TOLERANCE, _FLOAT32_TOLERANCE = 0.15, 0.01
+# A lone number, such as SAM's object score, can lie near 0 by chance. It is held to the size of a usual logit.
+_USUAL_LOGIT = 4.0
 # A product with a smaller constant takes too little time to be worth the loss of precision.
 _LEAST_UNPINNED = 2048
 
 
+@torch.inference_mode(False)
+@torch.no_grad()
+@torch.autocast("cpu", enabled=False)
 def compile_module(
-    module: nn.Module,
-    examples: Sequence[np.ndarray],
-    options: dict[str, Any],
-    in_int8: bool,
-) -> tuple[ov.CompiledModel, bool]:
-    """The graph, and whether it has the precision that was asked for."""
-    with (
-        warnings.catch_warnings(action="ignore"),
-        torch.inference_mode(False),
-        torch.no_grad(),
-        torch.autocast("cpu", enabled=False),
-    ):
-        tensors = tuple(torch.tensor(np.ascontiguousarray(array)) for array in examples)
-        model = _convert(torch.jit.trace(module.eval(), tensors, check_trace=False), tensors)
-    tuned = model.clone()
-    _unfuse_short_attention(tuned)
-    _unpin_left_constants(tuned)
-    if in_int8:
-        quantise(tuned)
-    graph = core().compile_model(tuned, "CPU", options)
-    # Rounding alone can tip a network that is unsure of one picture, or sees a blank one. A fault shows on noise too.
-    noise = np.random.default_rng(0)
-    noisy = [noise.uniform(0, 255, x.shape).astype(x.dtype) if x.ndim == 4 and x.shape[3] == 3 else x for x in examples]
-    if _agrees(graph, module, examples) or _agrees(graph, module, noisy):
-        return graph, True
-    log.warning("OpenVINO's fast kernels change what %s computes, so it runs in float32.", type(module).__name__)
-    return core().compile_model(model, "CPU", options | {"INFERENCE_PRECISION_HINT": "f32"}), False
+    module: nn.Module, examples: Sequence[np.ndarray], options: dict[str, Any], in_int8: bool
+) -> tuple[ov.CompiledModel | None, str]:
+    """The graph and its precision, which is float32 if the one asked for changes the result.
+
+    There is no graph if OpenVINO cannot compute what the module does.
+    """
+    name = type(module.eval().float()).__name__
+    with _ValueWatch() as watch:
+        expected = _outputs(module, examples)
+    try:
+        if watch.was_read:
+            raise RuntimeError("it branches on values, and a trace would keep one branch for all inputs")
+        model = _convert(module, _tensors(examples))
+        if in_int8 or options[FLOATS] != "f32":
+            with suppress(RuntimeError):
+                graph, precision = _compile_rounded(model.clone(), options, in_int8)
+                # Rounding alone can tip a network that is unsure of one picture, or sees a blank one.
+                # A fault shows on noise too.
+                noisy = _with_noise(examples)
+                if _agrees(graph, examples, expected) or _agrees(graph, noisy, _outputs(module, noisy)):
+                    return graph, precision
+            log.warning("OpenVINO's fast kernels cannot compute %s, so it runs in float32.", name)
+        graph = core().compile_model(model, "CPU", options | {FLOATS: "f32"})
+        if not _agrees(graph, examples, expected, _FLOAT32_TOLERANCE):
+            raise RuntimeError("its graph gives other values")
+        return graph, "float32"
+    except MemoryError:
+        raise
+    except Exception as error:  # The tracer and OpenVINO's frontend each have many errors of their own.
+        log.warning("OpenVINO cannot run %s (%s), so it runs in torch.", name, str(error).strip().rpartition("\n")[2])
+        return None, "float32"
 
 
-def _agrees(graph: ov.CompiledModel, module: nn.Module, inputs: Sequence[np.ndarray]) -> bool:
-    with torch.no_grad(), torch.autocast("cpu", enabled=False):
-        expected = [output.numpy() for output in module(*(torch.tensor(np.ascontiguousarray(x)) for x in inputs))]
-    largest = int(np.argmax([output.size for output in expected]))
-    error = np.abs(graph.create_infer_request().infer(list(inputs))[largest] - expected[largest]).mean()
-    return bool(error <= _TOLERANCE * np.abs(expected[largest]).mean())
+class _ValueWatch(TorchFunctionMode):
+    """Notes whether Python reads a tensor's values, which a trace would take for constants."""
+
+    was_read = False
+
+    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
+        readers = {"__bool__", "__int__", "__float__", "item", "tolist", "numpy", "__array__"}
+        self.was_read |= getattr(function, "__name__", None) in readers
+        return function(*arguments, **(options or {}))
 
 
-def _convert(traced: Any, examples: Sequence[Tensor]) -> ov.Model:
+def _tensors(arrays: Sequence[np.ndarray]) -> tuple[Tensor, ...]:
+    return tuple(torch.tensor(np.ascontiguousarray(array)) for array in arrays)
+
+
+def _outputs(module: nn.Module, inputs: Sequence[np.ndarray]) -> Sequence[Tensor]:
+    with exact_float32(torch.device("cpu")):
+        return module(*_tensors(inputs))
+
+
+def _with_noise(inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """The same inputs, with noise in place of each batch of pictures."""
+    rng = np.random.default_rng(0)
+    return [rng.uniform(0, 255, x.shape).astype(x.dtype) if x.ndim == 4 and x.shape[3] == 3 else x for x in inputs]
+
+
+def _agrees(
+    graph: ov.CompiledModel, inputs: Sequence[np.ndarray], expected: Sequence[Tensor], tolerance: float = _TOLERANCE
+) -> bool:
+    found = graph.create_infer_request().infer(list(inputs))
+    return all(relative_error(found[index], output.numpy()) <= tolerance for index, output in enumerate(expected))
+
+
+def relative_error(found: np.ndarray, expected: np.ndarray) -> float:
+    size = max(np.abs(expected).mean(), _USUAL_LOGIT if expected.size == 1 else 1e-6)
+    return float(np.abs(found - expected).mean() / size)
+
+
+def _compile_rounded(model: ov.Model, options: dict[str, Any], in_int8: bool) -> tuple[ov.CompiledModel, str]:
+    _unfuse_short_attention(model)
+    _unpin_left_constants(model)
+    floats = "float32" if options[FLOATS] == "f32" else "bfloat16"
+    precision = "int8" if in_int8 and quantise(model) else floats
+    return core().compile_model(model, "CPU", options), precision
+
+
+def _convert(module: nn.Module, examples: Sequence[Tensor]) -> ov.Model:
     # Not `convert_model`, which reports its use if the caller's program imported OpenVINO before we did.
     from openvino.frontend import FrontEndManager
     from openvino.frontend.pytorch.ts_decoder import TorchScriptPythonDecoder
     from openvino.passes import ConstantFolding, Manager
 
+    with warnings.catch_warnings(action="ignore"):
+        traced = torch.jit.trace(module, examples, check_trace=False)
     frontend = FrontEndManager().load_by_framework("pytorch")
     decoder = TorchScriptPythonDecoder(traced, example_input=examples, shared_memory=False)
     source = frontend.load(decoder)

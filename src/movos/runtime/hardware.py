@@ -7,12 +7,15 @@ from pathlib import Path
 
 import cv2
 
-_CV_CPU_AVX_512VNNI = 24  # OpenCV's Python module does not name its feature numbers.
+_CV_CPU_AVX_512VNNI = 23  # OpenCV's Python module does not name its feature numbers.
 
 
 def cores() -> int:
     """The cores that this process may use. As for torch, OMP_NUM_THREADS lowers the count."""
-    return int(os.environ.get("OMP_NUM_THREADS", "").split(",")[0] or cv2.getNumberOfCPUs())
+    available = cv2.getNumberOfCPUs()
+    limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    # OpenMP too ignores anything but a positive number.
+    return min(int(limit), available) if limit.isdecimal() and int(limit) > 0 else available
 
 
 def is_x86() -> bool:

@@ -11,12 +11,13 @@ _LEAST_WEIGHTS = {"MatMul": 60_000, "Convolution": 16_000}
 _LEAST_INPUTS, _LEAST_PLACES = 64, 32
 
 
-def quantise(model: ov.Model) -> None:
-    """Rewrites the large linear layers and convolutions."""
-    for node in model.get_ordered_ops():
-        if node.get_type_name() in _LEAST_WEIGHTS and _gains(node):
-            _rewrite(node)
+def quantise(model: ov.Model) -> bool:
+    """Rewrites the large linear layers and convolutions, and returns whether there were any."""
+    layers = [node for node in model.get_ordered_ops() if node.get_type_name() in _LEAST_WEIGHTS and _gains(node)]
+    for node in layers:
+        _rewrite(node)
     model.validate_nodes_and_infer_types()
+    return bool(layers)
 
 
 def _gains(node: Any) -> bool:

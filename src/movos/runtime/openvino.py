@@ -11,7 +11,9 @@ import openvino.opset13 as ops  # noqa: E402
 
 # In the name of a graph's output that is none of its module's.
 UNUSED = "movos_unused"
-__all__ = ["UNUSED", "core", "ops", "ov"]
+# The option that says whether a graph's floats are `f32` or `bf16`.
+FLOATS = "INFERENCE_PRECISION_HINT"
+__all__ = ["FLOATS", "UNUSED", "core", "ops", "ov"]
 
 
 @cache

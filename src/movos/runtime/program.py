@@ -32,6 +32,10 @@ class Program:
             return self.build()
 
 
+# The engines and precisions that have computed something. Runners add to it.
+History = set[tuple[str, str]]
+
+
 class Runner(Protocol):
     """Any number of threads may call it."""
 

@@ -1,13 +1,13 @@
 """Choosing where, and in what precision, networks run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from movos.errors import MovosError
 from movos.runtime import hardware
-from movos.runtime.program import Program, Runner
+from movos.runtime.program import History, Program, Runner
 
 PRECISIONS = ("auto", "float32", "bfloat16", "int8")
-ENGINES = ("auto", "torch")
+ENGINES = ("auto", "torch", "cuda_graphs")
 
 
 @dataclass(frozen=True)
@@ -16,12 +16,14 @@ class Runtime:
     Args:
         device: such as `cpu` or `cuda:1`. `auto` is a GPU if there is one.
         precision: `auto` is the fastest that the hardware has instructions for.
-        engine: `auto` compiles, with OpenVINO on an x86 CPU and with CUDA graphs on NVIDIA. `torch` runs eagerly.
+        engine: `auto` is OpenVINO on an x86 CPU, and elsewhere `torch`, which runs eagerly under autocast.
+            `cuda_graphs` records torch's kernels on an NVIDIA GPU, and replays them.
     """
 
     device: str = "auto"
     precision: str = "auto"
     engine: str = "auto"
+    _history: History = field(default_factory=set, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         for name, choices in (("precision", PRECISIONS), ("engine", ENGINES)):
@@ -35,19 +37,17 @@ class Runtime:
         object.__setattr__(self, "device", device)
         if self.precision == "int8" and not (self.uses_openvino and hardware.has_int8_products()):
             raise MovosError("int8 needs an x86 CPU with AVX-512 VNNI, and engine=auto. Use the precision auto.")
+        if self.engine == "cuda_graphs" and not device.startswith("cuda"):
+            raise MovosError(f"CUDA graphs need an NVIDIA GPU, and the device is {device}. Use the engine auto.")
 
     @property
     def uses_openvino(self) -> bool:
         return self.engine == "auto" and self.device == "cpu" and hardware.is_x86()
 
     @property
-    def uses_cuda_graphs(self) -> bool:
-        return self.engine == "auto" and self.device.startswith("cuda")
-
-    @property
     def workers(self) -> int:
         """How many frames to work on side by side. A core of its own for each beats sharing each among all cores."""
-        return min(hardware.cores(), 8) if self.uses_openvino or self.uses_cuda_graphs else 1
+        return min(hardware.cores(), 8) if self.uses_openvino or self.device.startswith("cuda") else 1
 
     @property
     def batch_size(self) -> int:
@@ -58,7 +58,17 @@ class Runtime:
         if self.uses_openvino:
             from movos.runtime.compiled import CompiledRunner
 
-            return CompiledRunner(program, self.precision, callers)
+            return CompiledRunner(program, self.precision, callers, self._history)
         from movos.runtime.eager import CudaGraphRunner, EagerRunner
 
-        return (CudaGraphRunner if self.uses_cuda_graphs else EagerRunner)(program, self.device, self.precision)
+        runner = CudaGraphRunner if self.engine == "cuda_graphs" else EagerRunner
+        return runner(program, self.device, self.precision, self._history)
+
+    def ran(self) -> dict[str, str]:
+        """The `device`, `engine` and `precision` that have computed so far, which may not be those asked for.
+
+        Several are joined, as in `float32+int8` when one network fell back. Before the first call they are `none`.
+        """
+        engines = "+".join(sorted({engine for engine, _ in self._history}))
+        precisions = "+".join(sorted({precision for _, precision in self._history}))
+        return {"device": self.device, "engine": engines or "none", "precision": precisions or "none"}

@@ -1,5 +1,6 @@
 """SAM 2.1's steps on NumPy arrays."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -45,6 +46,11 @@ class Offers:
     pointers: np.ndarray
     presence: float
 
+    @classmethod
+    def of(cls, logits: np.ndarray, quality: np.ndarray, pointers: np.ndarray, presence: np.ndarray) -> "Offers":
+        """From the decoder's outputs, whose fourth pointer stands for no object."""
+        return cls(logits, quality, pointers[[0, 1, 2] if presence.item() > 0 else [3, 3, 3]], presence.item())
+
 
 class Sam:
     """Holds weights only. Pictures are stretched to a square, as SAM was trained."""
@@ -64,7 +70,8 @@ class Sam:
             def build() -> Any:
                 from movos.models import sam2
 
-                return getattr(sam2, name)(whole_model(), *arguments)
+                # The steps share layers, and a runtime moves a step to its device.
+                return copy.deepcopy(getattr(sam2, name)(whole_model(), *arguments))
 
             return runtime.load(Program(build, (name, arguments, repository, weights.resolve().name)))
 
@@ -82,9 +89,9 @@ class Sam:
     def reference(self, index: int, features: Features, mask: np.ndarray) -> Memory:
         """The memory of a known bool `mask`, which covers the same window as the features."""
         cover = (self.fit(mask.astype(np.float32)) > 0.5).astype(np.float32)
-        _, quality, pointers, _ = self._describe(*features, cover)
+        offers = Offers.of(*self._describe(*features, cover))
         (places,) = self._memorise(features.coarse, cover, np.zeros(1, np.float32))
-        return Memory(index, places, pointers[quality.argmax()])
+        return Memory(index, places, offers.pointers[offers.quality.argmax()])
 
     def redraw(self, features: Features, logits: np.ndarray) -> np.ndarray:
         """Sharpens rough `logits` over the features' window. They come back unchanged if SAM sees another object."""
@@ -124,11 +131,11 @@ def _offers(
     is_empty = np.array([memory is None for memory in places + pointers])
     # A pointer makes four tokens.
     bias = np.float32(-1e4) * is_empty.repeat([len(filler.places)] * len(places) + [4] * len(pointers))
-    logits, quality, found, presence = run(
+    outputs = run(
         *features,
         np.stack([(memory or filler).places for memory in places]),
         np.stack([(memory or filler).pointer for memory in pointers]),
         np.array([abs(index - (memory or filler).index) for memory in pointers], np.float32),
         bias,
     )
-    return Offers(logits, quality, found, presence.item())
+    return Offers.of(*outputs)
