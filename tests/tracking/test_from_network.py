@@ -64,6 +64,26 @@ def test_a_network_that_only_flickers_finds_no_object(sam):
     assert not any(each.mask.any() for each in follow_network(sam, ((image, logits_of(blot)) for blot in blots)))
 
 
+@pytest.mark.parametrize("places", [(50, 290, 120, 230), (-99, 60, 280, -99)], ids=["jumping", "passing"])
+def test_an_object_that_moves_too_far_for_flow_is_found(places, sam):
+    stage = Stage()
+    images, labels = zip(*(stage.frame((x, 96)) for x in places), strict=True)
+    masks = [each > 0 for each in labels]
+    assert min(scores(follow_network(sam, zip(images, map(logits_of, masks), strict=True)), masks)) > 0.85
+
+
+def test_of_two_frames_that_flow_cannot_align_one_is_enough(sam):
+    images, labels = zip(*(Stage().frame((x, 96)) for x in (-99, 170)), strict=True)
+    masks = [each > 0 for each in labels]
+    assert min(scores(follow_network(sam, zip(images, map(logits_of, masks), strict=True)), masks)) > 0.85
+
+
+def test_flicker_is_no_object_where_flow_fails_either(sam):
+    images = np.random.default_rng(0).integers(60, 200, (6, 192, 341, 1), np.uint8).repeat(3, axis=3)
+    blots = [np.roll(np.indices((192, 341)).max(0) < 30, 40 * index, axis=1) for index in range(6)]
+    assert not any(each.mask.any() for each in follow_network(sam, zip(images, map(logits_of, blots), strict=True)))
+
+
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=40), st.integers(1, 10))
 def test_nominees_are_distinct_trusted_and_include_the_most_trusted(confidences, count):
     trusts = trust(confidences, confidences[1:])

@@ -10,7 +10,7 @@ import numpy as np
 
 from movos.media.logits import Scored
 from movos.media.segmentation import Segmentation
-from movos.tracking.continuity import Thumbnail, trust
+from movos.tracking.continuity import Link, Thumbnail, trust_at_any_rate
 from movos.tracking.election import Candidate, elect, nominate
 from movos.tracking.pursuit import Pursuit
 from movos.tracking.sam import Sam
@@ -24,24 +24,25 @@ def follow_network(sam: Sam, scored: Iterable[Scored]) -> Iterator[Segmentation]
     for (_, number), linked in groupby(_linked(scored, sam.settings.window), attrgetter("window")):
         shot = shot if number else _Shot(sam)
         with open_spool() as images, open_spool() as logits:
-            confidences, agreements = [], []
+            confidences, links = [], []
             for each in linked:
                 images[each.index], logits[each.index] = each.image, each.logits.astype(np.float16)
                 confidences.append(each.confidence)
-                agreements.append(each.agreement)
-            yield from shot.solve(images, logits, trust(confidences, agreements[1:]))
+                links.append(each.link)
+            trusts = trust_at_any_rate(confidences, links[1:], sam.settings.least_trust)
+            yield from shot.solve(images, logits, trusts)
 
 
 @dataclass(frozen=True)
 class _Linked:
-    """`window` is the shot's first index and a number within the shot. `agreement` is with the frame before."""
+    """`window` is the shot's first index and a number within the shot. `link` is with the frame before."""
 
     index: int
     window: tuple[int, int]
     image: np.ndarray
     logits: np.ndarray
     confidence: float
-    agreement: float
+    link: Link
 
 
 def _linked(scored: Iterable[Scored], window: int) -> Iterator[_Linked]:
@@ -49,10 +50,10 @@ def _linked(scored: Iterable[Scored], window: int) -> Iterator[_Linked]:
     for index, (image, logits) in enumerate(scored):
         thumbnail = Thumbnail.of(image, logits)
         if previous is None or previous.is_cut_from(thumbnail):
-            start, agreement = index, 1.0
+            start, link = index, Link()
         else:
-            agreement = previous.agreement(thumbnail)
-        yield _Linked(index, (start, (index - start) // window), image, logits, thumbnail.confidence(), agreement)
+            link = previous.link(thumbnail)
+        yield _Linked(index, (start, (index - start) // window), image, logits, thumbnail.confidence(), link)
         previous = thumbnail
 
 
