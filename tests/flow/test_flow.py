@@ -8,7 +8,7 @@ from torchvision.utils import flow_to_image
 from movos.errors import MovosError
 from movos.flow.camera import remove_camera_motion
 from movos.flow.colour import flow_to_picture
-from movos.flow.estimators import Dis, Noise, Raft, estimator_from, paper_estimator
+from movos.flow.estimators import Dis, Noise, Precomputed, Raft, estimator_from, paper_estimator
 from movos.flow.warping import consistent, pixel_grid
 
 
@@ -59,6 +59,23 @@ def test_raft_from_a_local_file_matches_torchvision(tmp_path):
     expected = network(first, second, num_flow_updates=2)[-1][0].permute(1, 2, 0).detach().numpy()
     assert np.abs(raft.field(*images) - expected).max() < 0.02
     assert raft.field(images[0][:50, :133], images[1][:50, :133]).shape == (50, 133, 2)
+
+
+def test_raft_sees_a_large_frame_shrunk_and_gives_flow_in_the_frames_pixels(tmp_path, monkeypatch):
+    torch.save(raft_large().state_dict(), tmp_path / "raft.pth")
+    raft, (images, _) = Raft(iterations=1, weights=str(tmp_path / "raft.pth")), scene(2, 128)
+    monkeypatch.setattr("movos.flow.raft.MOST_PIXELS", images[0][..., 0].size)
+    random_state, small = torch.get_rng_state(), raft.field(*images)
+    large = raft.field(*(image.repeat(2, axis=0).repeat(2, axis=1) for image in images))
+    assert large.shape[:2] == (256, 2 * small.shape[1])
+    assert large.mean((0, 1)) == pytest.approx(2 * small.mean((0, 1)), rel=1e-3)
+    assert torch.equal(torch.get_rng_state(), random_state)
+
+
+def test_raft_runs_on_the_device_that_it_is_given():
+    for estimator in (Raft(), Precomputed()):
+        with pytest.raises(MovosError, match="The device cuda:99"):
+            estimator.on("cuda:99").field(*scene(2)[0])
 
 
 def test_raft_without_weights_names_the_way_out(tmp_path):

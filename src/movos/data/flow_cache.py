@@ -1,7 +1,10 @@
 """The flow pictures of a data set: computed once, and kept outside the data folder."""
 
+import copy
+import logging
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -11,9 +14,10 @@ from movos.data.clips import Clip
 from movos.errors import MovosError
 from movos.files import fingerprint
 from movos.flow.estimators import FlowEstimator, Precomputed, Raft
-from movos.media.pictures import read_picture, write_picture
+from movos.media.pictures import open_picture, read_picture, write_picture
 from movos.progress import track
 
+log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 
 
@@ -29,9 +33,21 @@ class FlowCache:
         key = fingerprint(FORMAT_VERSION, estimator.describe(), *filter(Path.is_file, own_weights))
         self.folder = Path(cache).expanduser() / "flow" / f"{estimator.name}-{key}"
 
+    def on(self, device: str) -> "FlowCache":
+        """The same cache, with what it lacks computed on `device`."""
+        moved = copy.copy(self)
+        moved.estimator = self.estimator.on(device)
+        return moved
+
     def picture(self, clip: Clip, stem: str) -> np.ndarray:
         path = self.path(clip, stem)
-        return read_picture(path) if path.is_file() else self._compute(clip, stem)
+        if self._holds(path):
+            return read_picture(path)
+        picture = self._compute(clip, stem)
+        # A cache that cannot be written only costs time.
+        with suppress(OSError):
+            write_picture(path, picture)
+        return picture
 
     def path(self, clip: Clip, stem: str) -> Path:
         if not isinstance(self.estimator, Precomputed):
@@ -44,19 +60,32 @@ class FlowCache:
             "Use TMO's repack of the data set, or compute the flow with flow=raft or flow=dis."
         )
 
-    def fill(self, frames: Iterable[tuple[Clip, str]], workers: int | None = None) -> int:
-        """Computes the missing pictures in parallel, and returns how many there were."""
-        missing = [frame for frame in frames if not self.path(*frame).is_file()]
-        with ThreadPoolExecutor(workers or cv2.getNumberOfCPUs()) as pool:
-            # A finished job keeps its result, so it must not be the picture.
-            done = pool.map(lambda frame: self._compute(*frame).size > 0, missing)
-            return sum(track(done, f"Flow ({self.estimator.name})", len(missing)))
+    def fill(self, frames: Iterable[tuple[Clip, str]], workers: int | None = None, must_store: bool = True) -> int:
+        """Computes the missing and damaged pictures in parallel, and returns how many there were."""
+        missing = [frame for frame in frames if not self._holds(self.path(*frame))]
+        try:
+            with ThreadPoolExecutor(workers or cv2.getNumberOfCPUs()) as pool:
+                stored = pool.map(lambda frame: write_picture(self.path(*frame), self._compute(*frame)), missing)
+                return sum(1 for _ in track(stored, f"Flow ({self.estimator.name})", len(missing)))
+        except OSError as error:
+            problem = f"Cannot write flow to {self.folder} ({error.strerror})."
+            if must_store:
+                raise MovosError(f"{problem} Choose another folder with paths.cache=FOLDER.") from error
+            log.warning("%s It is computed each time that it is needed.", problem)
+            return 0
+
+    def _holds(self, path: Path) -> bool:
+        if isinstance(self.estimator, Precomputed):
+            return True
+        # Decoding skips a PNG's checksums, so damage in its middle could pass for flow.
+        with suppress(MovosError), open_picture(path) as picture:
+            picture.verify()
+            return True
+        return False
 
     def _compute(self, clip: Clip, stem: str) -> np.ndarray:
         paths = clip.frames[stem], clip.frames[clip.partners[stem]]
         first, second = map(read_picture, paths)
         if first.shape != second.shape:
             raise MovosError(f"{paths[0]} and {paths[1]} differ in size. Give a sequence's frames one size.")
-        picture = self.estimator.picture(first, second)
-        write_picture(self.path(clip, stem), picture)
-        return picture
+        return self.estimator.picture(first, second)

@@ -2,8 +2,8 @@
 
 import zlib
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass
-from typing import Any, ClassVar
+from dataclasses import asdict, dataclass, replace
+from typing import Any, ClassVar, Self
 
 import cv2
 import numpy as np
@@ -27,7 +27,12 @@ class FlowEstimator(ABC):
         return flow_to_picture(self.field(first, second))
 
     def describe(self) -> dict[str, Any]:
-        return {"name": self.name, **asdict(self)}
+        """The settings that decide the result, of which the device is not one."""
+        return {"name": self.name} | {key: value for key, value in asdict(self).items() if key != "device"}
+
+    def on(self, device: str) -> Self:
+        """The same estimator, with its network on `device` if it has one."""
+        return replace(self, device=device) if hasattr(self, "device") else self  # type: ignore[call-arg]
 
 
 @dataclass(frozen=True)
@@ -74,11 +79,12 @@ class Raft(FlowEstimator):
     name: ClassVar[str] = "raft"
     iterations: int = 20
     weights: str | None = None
+    device: str = "auto"
 
     def field(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         from movos.flow.raft import estimate  # Imports torchvision, which the default preset does without.
 
-        return estimate(first, second, self.iterations, self.weights)
+        return estimate(first, second, self.iterations, self.weights, self.device)
 
 
 @dataclass(frozen=True)
@@ -108,9 +114,10 @@ class Precomputed(FlowEstimator):
 
     name: ClassVar[str] = "precomputed"
     made_with: str = "raft"
+    device: str = "auto"
 
     def field(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return estimator_from({"name": self.made_with}).field(first, second)
+        return estimator_from({"name": self.made_with}).on(self.device).field(first, second)
 
 
 def paper_estimator(pretrained: bool | str) -> FlowEstimator:

@@ -94,7 +94,8 @@ class CrfFollower:
             return OnPictures(folded(embedding.build()))
 
         self.network = runtime.load(Program(build, embedding.identity))
-        self.recipe, self.flow, self.settings, self.refiner = embedding.recipe, embedding.flow, settings, refiner
+        self.recipe, self.flow = embedding.recipe, embedding.flow.on(runtime.device)
+        self.settings, self.refiner = settings, refiner
 
     def stream(self, images: Iterable[np.ndarray], labels: np.ndarray, given: int = 0) -> Iterator[Segmentation]:
         if given or len(np.unique(labels[labels > 0])) > 1:

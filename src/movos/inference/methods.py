@@ -37,7 +37,8 @@ class Finder:
         if self.sam:
             results = follow_network(self.sam, ((each.image, each.logits) for each in results))
         if self.crf:
-            results = solved(results, self.crf.settings, self.predictor.model.flow, self.refiner)
+            flow = self.predictor.model.flow.on(self.predictor.runtime.device)
+            results = solved(results, self.crf.settings, flow, self.refiner)
         return results
 
 

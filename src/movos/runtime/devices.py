@@ -20,6 +20,7 @@ _holding = threading.Lock()
 def choose_device(name: str | torch.device = "auto") -> torch.device:
     """A GPU comes with its index, since torch's current GPU differs from thread to thread."""
     wanted = (torch.accelerator.current_accelerator(check_available=True) or "cpu") if name == "auto" else name
+    refuse_forked_cuda(str(wanted))
     try:
         device = torch.empty(0, device=wanted).device
         if device.type == "cuda" and not _has_kernels(device):
@@ -31,6 +32,14 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
         log.warning("%s The CPU runs instead.", problem)
         return torch.device("cpu")
     return device
+
+
+def refuse_forked_cuda(device: str) -> None:
+    if device.startswith("cuda") and torch.cuda._is_in_bad_fork():
+        raise MovosError(
+            "CUDA cannot run in a process that was forked after it was used. Start the process with "
+            'multiprocessing.get_context("spawn"), or give a DataLoader multiprocessing_context="spawn".'
+        )
 
 
 def _has_kernels(device: torch.device) -> bool:
