@@ -54,3 +54,10 @@ def test_memory_does_not_grow(sam):
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert held[1] - held[0] < 2 * IMAGES[0].nbytes
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(sam, monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("MOVOS_CACHE", str(tmp_path / "file/cache"))
+    first, _ = follow_mask(sam, IMAGES[:2], MASKS[1].astype(np.uint8), 1)
+    assert region_similarity(first.mask, MASKS[0]) > 0.9

@@ -9,7 +9,7 @@ from torch.nn.functional import interpolate
 
 from movos.errors import MovosError
 from movos.models import dinov2
-from movos.models.hub import Pretrained
+from movos.models.hub import DownloadError, Pretrained
 from movos.models.layers import ConvBlock, Normalise
 
 
@@ -45,6 +45,17 @@ class Dinov2Pyramid(dinov2.Dinov2):
 
 def create_backbone(name: str, pretrained: Pretrained, size: int | None = None, dilated: bool = False) -> Any:
     """A backbone with four levels. `size` and `dilated` are for timm's models."""
+    try:
+        return _create(name, pretrained, size, dilated)
+    except DownloadError as error:
+        # Weight files hold these backbones whole, so only a new training run downloads one.
+        raise MovosError(
+            f"{error} Or give a local copy with backbone.pretrained=PATH, "
+            "or start from random weights with backbone.pretrained=false."
+        ) from error
+
+
+def _create(name: str, pretrained: Pretrained, size: int | None, dilated: bool) -> Any:
     if name == "tiny":
         if pretrained:
             raise MovosError("The tiny backbone has no pretrained weights. Set backbone.pretrained=false.")

@@ -4,6 +4,8 @@ Pictures are square. A frame's features are `detail` at stride 4, `middle` at st
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,25 +19,44 @@ from movos.models.sam2_attention import MemoryAttention
 _POINTER_SPAN = 15
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The hub's config has a deprecated key, which users can do nothing about."""
+    from transformers.utils import logging
+
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()
+
+
+@_quietly()
 def load_sam2(folder: Path, size: int) -> Any:
     """transformers' `Sam2VideoModel`, for frames of `size` pixels instead of 1024."""
     from transformers import Sam2VideoConfig, Sam2VideoModel
-    from transformers.utils import logging
 
-    logging.disable_progress_bar()
-    logging.set_verbosity_error()  # The hub's config has a deprecated key, which users can do nothing about.
-    config = Sam2VideoConfig.from_pretrained(folder)
+    config = resized(Sam2VideoConfig.from_pretrained(folder), size)
+    return Sam2VideoModel.from_pretrained(folder, config=config, dtype=torch.float32).eval().requires_grad_(False)
+
+
+def resized(config: Any, size: int) -> Any:
     config.image_size = config.prompt_encoder_config.image_size = size
     config.vision_config.backbone_config.image_size = [size, size]
     config.vision_config.backbone_feature_sizes = [[size // stride] * 2 for stride in (4, 8, 16)]
     config.memory_attention_rope_feat_sizes = [size // 16] * 2
-    return Sam2VideoModel.from_pretrained(folder, config=config, dtype=torch.float32).eval().requires_grad_(False)
+    return config
 
 
 class Encode(nn.Module):
     def __init__(self, sam: Any) -> None:
         super().__init__()
         self.normalise, self.backbone = Normalise(), sam.vision_encoder.backbone
+        self.backbone.loss_type = "ForMaskedLM"  # Unused. The tracer reads it, and transformers warns if it has none.
         self.from32, self.from16, from8, from4 = sam.vision_encoder.neck.convs
         self.middle, self.detail = _joined(from8, sam.mask_decoder.conv_s1), _joined(from4, sam.mask_decoder.conv_s0)
 

@@ -13,7 +13,7 @@ from movos.media.logits import sigmoid
 from movos.media.resizing import resize
 from movos.media.windows import bounding_box
 from movos.metrics.measures import region_similarity
-from movos.models.hub import pretrained_file
+from movos.models.hub import hub_file, pretrained_file
 from movos.runtime.program import Program, Runner
 from movos.runtime.runtime import Runtime
 from movos.tracking.settings import TrackerSettings
@@ -57,14 +57,14 @@ class Sam:
 
     def __init__(self, settings: TrackerSettings, runtime: Runtime) -> None:
         self.settings, self.size, repository = settings, settings.size, settings.repository
-        pretrained_file(True, repository, "config.json")
-        weights = pretrained_file(True, repository)
+        hub_file(repository, "config.json")
+        commit = hub_file(repository).parent.name
 
         @cache
         def whole_model() -> Any:
             from movos.models.sam2 import load_sam2
 
-            return load_sam2(weights.parent, self.size)
+            return load_sam2(pretrained_file(True, repository).parent, self.size)
 
         def step(name: str, *arguments: int) -> Runner:
             def build() -> Any:
@@ -73,7 +73,7 @@ class Sam:
                 # The steps share layers, and a runtime moves a step to its device.
                 return copy.deepcopy(getattr(sam2, name)(whole_model(), *arguments))
 
-            return runtime.load(Program(build, (name, arguments, repository, weights.resolve().name)))
+            return runtime.load(Program(build, (name, arguments, repository, commit)))
 
         self._encode, self._describe, self._memorise = step("Encode"), step("Describe"), step("Memorise")
         self._find, self._match = step("Find", settings.references, settings.recent), step("Find", 1, 0)

@@ -3,7 +3,8 @@
 import pickle
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import IO, Generic, TypeVar
 
 from movos.files import default_cache, writing_to
@@ -31,7 +32,13 @@ class Spool(Generic[Item]):
 
 @contextmanager
 def open_spool() -> Iterator[Spool]:
-    """Its file has no name, so even a kill leaves nothing. It is not in /tmp, which is often memory."""
-    default_cache().mkdir(parents=True, exist_ok=True)
-    with writing_to(default_cache()), tempfile.TemporaryFile(dir=default_cache()) as file:
-        yield Spool(file)
+    """Its file has no name, so even a kill leaves nothing. /tmp is often memory, so it is only the second choice."""
+    with ExitStack() as stack:
+        try:
+            (folder := default_cache()).mkdir(parents=True, exist_ok=True)
+            file = stack.enter_context(tempfile.TemporaryFile(dir=folder))
+        except OSError:
+            folder = Path(tempfile.gettempdir())
+            file = stack.enter_context(tempfile.TemporaryFile(dir=folder))
+        with writing_to(folder):
+            yield Spool(file)
