@@ -1,9 +1,10 @@
 PYTHON ?= python3
+DEVICE ?= cuda
 BIN := .venv/bin
 DEMO := outputs/demo
 PROTOCOLS := flow,image,input_fusion,feature_fusion,output_fusion,selection
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint gpu-check
 
 install: .venv/installed
 
@@ -37,3 +38,6 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+gpu-check: install
+	$(BIN)/python tools/gpu_check.py --device $(DEVICE)

@@ -1,15 +1,21 @@
 """Overlapping the stages of a stream. NumPy, OpenCV, FFmpeg and the runtimes all release the GIL."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import islice
 from typing import TypeVar
 
-from movos.errors import BrokenInputError
+from movos.errors import BrokenInputError, MovosError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# A fork waits for these, or the locks that they hold would stay locked in the child.
+_running: set[Future] = set()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=lambda: wait(_running.copy()), after_in_child=_running.clear)
 
 
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
@@ -18,10 +24,15 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], worke
         yield from map(function, items)
         return
     pending: deque[Future[Result]] = deque()
+    process = os.getpid()
     with ThreadPoolExecutor(workers) as pool:
         try:
             for item in items:
-                pending.append(pool.submit(function, item))
+                if os.getpid() != process:
+                    raise MovosError("A video that was begun before a fork cannot go on after it. Begin it again.")
+                pending.append(job := pool.submit(function, item))
+                _running.add(job)
+                job.add_done_callback(_running.discard)
                 if len(pending) > workers:
                     yield pending.popleft().result()
         except BrokenInputError:

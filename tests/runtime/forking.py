@@ -16,7 +16,7 @@ IMAGES = scene(6, 192)[0]
 
 
 def make():
-    return Segmenter(weights=FIXTURES / "format1/weights.safetensors", device="cpu", engine=sys.argv[1])
+    return Segmenter(weights=FIXTURES / "format1/weights.safetensors", device="cpu", engine=sys.argv[-1])
 
 
 def masks(segmenter):
@@ -50,7 +50,7 @@ next(begun)
 in_child(lambda: masks(used))
 in_child(lambda: np.array([expected[0], *(frame.mask for frame in begun)]))
 list(torch.utils.data.DataLoader(Clips(), sampler=[0], num_workers=1, multiprocessing_context="fork"))
-del used, begun
+used = begun = None
 gc.collect()
 in_child(lambda: masks(make()))
 # This child also ends as a whole program does, and tears down what it inherited.

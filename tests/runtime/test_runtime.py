@@ -45,7 +45,8 @@ def error(outputs, pictures=PICTURES):
         (("cpu", "float32", "auto"), 0, 1e-5),
         (("cpu", "bfloat16", "auto"), 0, 0.05),
         pytest.param(("cpu", "int8", "auto"), 1e-3, 0.08, marks=with_int8),
-        pytest.param(("cuda", "float32", "auto"), 0, 1e-2, marks=with_cuda),
+        pytest.param(("cuda", "float32", "auto"), 0, 1e-4, marks=with_cuda),
+        pytest.param(("cuda", "auto", "cuda_graphs"), 0, 0.05, marks=with_cuda),
         pytest.param(("cuda", "auto", "auto"), 0, 0.05, marks=with_cuda),
     ],
 )
@@ -60,26 +61,55 @@ def test_every_runtime_computes_the_same_for_any_input_and_shape(runtime, least,
 
 @with_openvino
 @pytest.mark.parametrize("precision", ["auto", "float32"])
-def test_a_stored_graph_needs_no_module_and_a_cut_off_one_is_made_again(precision, monkeypatch, tmp_path):
+def test_a_stored_graph_needs_no_module_and_a_damaged_one_is_made_again(precision, monkeypatch, tmp_path):
     monkeypatch.setenv("MOVOS_CACHE", str(tmp_path))
     first = Runtime("cpu", precision).load(Program(Small, "small"))(PICTURES)
     assert np.array_equal(Runtime("cpu", precision).load(Program(pytest.fail, "small"))(PICTURES)[0], first[0])
     (blob,) = (default_cache() / "graphs").iterdir()
-    blob.write_bytes(blob.read_bytes()[:5000])
-    assert np.array_equal(Runtime("cpu", precision).load(Program(Small, "small"))(PICTURES)[0], first[0])
+    whole = blob.read_bytes()
+    middle = len(whole) // 2
+    for damaged in (b"", whole[:5000], whole[:middle] + bytes(2000) + whole[middle + 2000 :]):
+        blob.write_bytes(damaged)
+        assert np.array_equal(Runtime("cpu", precision).load(Program(Small, "small"))(PICTURES)[0], first[0])
+        assert np.array_equal(Runtime("cpu", precision).load(Program(pytest.fail, "small"))(PICTURES)[0], first[0])
 
 
 @with_int8
-def test_a_network_that_int8_would_ruin_runs_in_float32(caplog):
+def test_a_network_of_which_int8_would_ruin_any_output_runs_in_float32_from_then_on(caplog):
     class Lopsided(nn.Linear):
         def forward(self, tokens):
-            return (super().forward(tokens),)
+            return tokens.repeat(1, 8), super().forward(tokens)
 
     module, tokens = Lopsided(128, 512), np.random.default_rng(0).normal(size=(64, 128)).astype(np.float32)
     tokens[:, 0], module.weight.data[:, 0] = 1e4, 0
-    expected = module(torch.tensor(tokens))[0].detach().numpy()
-    assert np.allclose(Runtime("cpu").load(Program(lambda: module))(tokens)[0], expected, atol=1e-4)
+    expected = module(torch.tensor(tokens))[1].detach().numpy()
+    for build in (lambda: module, pytest.fail):
+        runtime = Runtime("cpu")
+        assert np.allclose(runtime.load(Program(build, "lopsided"))(tokens)[1], expected, atol=1e-4)
+        assert runtime.ran()["precision"] == "float32"
     assert "runs in float32" in caplog.text
+
+
+@with_openvino
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x + 1 if x.sum() > 0 else x - 1,
+        lambda x: torch.from_numpy(np.cbrt(x.numpy())),
+        lambda x: torch.special.bessel_j0(x),
+    ],
+    ids=["branch", "numpy", "unknown operation"],
+)
+def test_a_module_that_openvino_cannot_run_runs_in_torch(function):
+    class Odd(nn.Module):
+        def forward(self, values):
+            return (function(values),)
+
+    runtime = Runtime("cpu", "float32")
+    run = runtime.load(Program(Odd))
+    for values in (np.float32([1, 2]), np.float32([-1, -2])):
+        assert np.array_equal(run(values)[0], function(torch.tensor(values)))
+    assert runtime.ran() == {"device": "cpu", "engine": "torch", "precision": "float32"}
 
 
 @with_openvino

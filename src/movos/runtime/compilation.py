@@ -14,12 +14,11 @@ from torch.overrides import TorchFunctionMode
 from movos.runtime.devices import exact_float32
 from movos.runtime.int8 import quantise
 from movos.runtime.openvino import FLOATS, UNUSED, core, ops, ov
+from movos.runtime.program import relative_error
 
 log = logging.getLogger(__name__)
 # Rounding to int8 moves an output by a few percent of its size. A faulty kernel moves it by far more.
 _TOLERANCE, _FLOAT32_TOLERANCE = 0.15, 0.01
-# A lone number, such as SAM's object score, can lie near 0 by chance. It is held to the size of a usual logit.
-_USUAL_LOGIT = 4.0
 # A product with a smaller constant takes too little time to be worth the loss of precision.
 _LEAST_UNPINNED = 2048
 
@@ -92,11 +91,6 @@ def _agrees(
 ) -> bool:
     found = graph.create_infer_request().infer(list(inputs))
     return all(relative_error(found[index], output.numpy()) <= tolerance for index, output in enumerate(expected))
-
-
-def relative_error(found: np.ndarray, expected: np.ndarray) -> float:
-    size = max(np.abs(expected).mean(), _USUAL_LOGIT if expected.size == 1 else 1e-6)
-    return float(np.abs(found - expected).mean() / size)
 
 
 def _compile_rounded(model: ov.Model, options: dict[str, Any], in_int8: bool) -> tuple[ov.CompiledModel, str]:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from movos.files import default_cache, fingerprint, list_files, replacing
-from movos.runtime import hardware
+from movos.runtime import forks, hardware
 from movos.runtime.openvino import FLOATS, UNUSED, core, ov
 from movos.runtime.program import History, Program, Runner
 
@@ -36,26 +36,29 @@ class CompiledRunner:
             # Pinned threads would fight over the same cores with those of another process.
             "ENABLE_CPU_PINNING": False,
         }
-        self.runners: dict[Shapes, Runner] = {}
+        self.runners: dict[tuple[int, Shapes], Runner] = {}
 
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
-        shapes = tuple(array.shape for array in inputs)
-        if shapes not in self.runners:
+        # A graph from before a fork would wait for threads that are gone.
+        key = forks.count(), tuple(array.shape for array in inputs)
+        if key not in self.runners:
             with self._compiling:
-                if shapes not in self.runners:
-                    self.runners[shapes] = self._load(inputs)
-        return self.runners[shapes](*inputs)
+                if key not in self.runners:
+                    self.runners[key] = self._load(inputs)
+        return self.runners[key](*inputs)
 
     def _load(self, examples: Sequence[np.ndarray]) -> Runner:
         inputs = [(array.shape, array.dtype.name) for array in examples]
         name = fingerprint(self.program.identity, inputs, self.in_int8, self.options[FLOATS], _environment())
         path, is_kept = default_cache() / "graphs" / f"{name}.blob", self.program.identity is not None
-        if is_kept and (stored := _read(path, self.options)):
+        # OpenVINO reuses its idle threads, which a fork has lost. With no streams, the caller's thread does the work.
+        options = self.options | {"NUM_STREAMS": "0", "INFERENCE_NUM_THREADS": 1} if forks.count() else self.options
+        if is_kept and (stored := _read(path, options)):
             graph, precision = stored
         else:
             from movos.runtime.compilation import compile_module
 
-            graph, precision = compile_module(self.program.module(), examples, self.options, self.in_int8)
+            graph, precision = compile_module(self.program.module(), examples, options, self.in_int8)
             if is_kept:
                 _write(path, graph, precision)
         if graph is None:

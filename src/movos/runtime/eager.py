@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from movos.runtime.devices import choose_dtype, exact_float32
+from movos.runtime.devices import choose_dtype, exact_float32, refuse_forked_cuda
 from movos.runtime.program import History, Program
 
 
@@ -19,12 +19,14 @@ class EagerRunner:
     engine = "torch"
 
     def __init__(self, program: Program, device: str, precision: str, history: History) -> None:
+        refuse_forked_cuda(device)
         self.device, self.history = torch.device(device), history
         self.in_bfloat16 = choose_dtype(self.device, precision) == torch.bfloat16
         self.module = program.module().eval().requires_grad_(False).to(self.device, torch.float32)
         self.module.to(memory_format=torch.channels_last)
 
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
+        refuse_forked_cuda(self.device.type)
         return [output.cpu().numpy() for output in self._forward(self._tensors(inputs))]
 
     def _tensors(self, arrays: Sequence[np.ndarray]) -> list[Tensor]:
@@ -64,6 +66,7 @@ class CudaGraphRunner(EagerRunner):
 
     @torch.inference_mode()
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
+        refuse_forked_cuda(self.device.type)
         shapes = tuple(array.shape for array in inputs)
         with self._turn, torch.cuda.device(self.device):
             tensors = self._tensors(inputs)

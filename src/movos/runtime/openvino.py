@@ -1,5 +1,6 @@
 """OpenVINO, imported so that it sends nothing. Import it from here only."""
 
+import ctypes
 import sys
 from functools import cache
 
@@ -18,4 +19,7 @@ __all__ = ["FLOATS", "UNUSED", "core", "ops", "ov"]
 
 @cache
 def core() -> ov.Core:
-    return ov.Core()
+    made = ov.Core()
+    # Never torn down: that joins its threads, which aborts a forked process as it ends.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(made))
+    return made

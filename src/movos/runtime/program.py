@@ -9,6 +9,9 @@ import numpy as np
 if TYPE_CHECKING:
     from torch import nn
 
+# A lone number, such as SAM's object score, can lie near 0 by chance. It is held to the size of a usual logit.
+_USUAL_LOGIT = 4.0
+
 
 @dataclass(frozen=True)
 class Program:
@@ -40,3 +43,9 @@ class Runner(Protocol):
     """Any number of threads may call it."""
 
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]: ...
+
+
+def relative_error(found: np.ndarray, expected: np.ndarray) -> float:
+    """The mean error of one output of a runner, as a share of its size."""
+    size = max(np.abs(expected).mean(), _USUAL_LOGIT if expected.size == 1 else 1e-6)
+    return float(np.abs(found - expected).mean() / size)
