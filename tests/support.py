@@ -73,8 +73,11 @@ def save_palette(path, ids):
     return path
 
 
-def make_video(path, images, times_ms=None, sound=None, prepare=None, codec="libx264", options=None):
-    """A video at 25 frames a second, or at `times_ms`, with a 440 Hz tone in the codec `sound`."""
+def make_video(path, images, times_ms=None, sound=None, prepare=None, codec="libx264", options=None, tone=None):
+    """A video at 25 frames a second, or at `times_ms`, with a 440 Hz tone in the codec `sound`.
+
+    `tone` has other settings for the sound's stream, such as its `rate`.
+    """
     times_ms = times_ms or [40 * index for index in range(len(images))]
     with av.open(str(path), "w", container_options=options or {}) as output:
         video = output.add_stream(codec, rate=25, options={"crf": "10"} if codec == "libx264" else {})
@@ -82,15 +85,15 @@ def make_video(path, images, times_ms=None, sound=None, prepare=None, codec="lib
         video.codec_context.time_base = Fraction(1, 1000)
         if prepare:
             prepare(video)
-        audio = sound and output.add_stream(sound, rate=48000, layout="mono")
+        audio = sound and output.add_stream(sound, **{"rate": 48000, "layout": "mono", **(tone or {})})
         for image, time in zip(images, times_ms, strict=True):
-            frame = av.VideoFrame.from_ndarray(image)
+            frame = av.VideoFrame.from_ndarray(image, "rgba" if image.shape[2] == 4 else "rgb24")
             frame.pts, frame.time_base = time, Fraction(1, 1000)
             output.mux(video.encode(frame))
         output.mux(video.encode(None))
         if audio:
-            tone = 0.5 * np.sin(2 * np.pi * 440 * np.arange(48 * (times_ms[-1] + 40)) / 48000)
-            frame = av.AudioFrame.from_ndarray(tone[None].astype(np.float32), "fltp", "mono")
+            wave = 0.5 * np.sin(2 * np.pi * 440 * np.arange(48 * (times_ms[-1] + 40)) / 48000)
+            frame = av.AudioFrame.from_ndarray(wave[None].astype(np.float32), "fltp", "mono")
             frame.sample_rate, frame.pts = 48000, 0
             output.mux([*audio.encode(frame), *audio.encode(None)])
     return path

@@ -3,7 +3,7 @@ class MovosError(Exception):
 
 
 class BrokenInputError(MovosError):
-    """An input failed partway. The results for the frames before that are good, and are kept."""
+    """An input cannot be read, or not to its end. The results for the frames before that are good, and are kept."""
 
 
 def printable(text: object) -> str:

@@ -33,6 +33,11 @@ def _visible(folder: Path) -> list[Path]:
     return sorted((path for path in entries if not path.name.startswith((".", "__MACOSX"))), key=natural_key)
 
 
+def suffixes(names: str) -> frozenset[str]:
+    """From `"jpg png"` to `{".jpg", ".png"}`."""
+    return frozenset(f".{name}" for name in names.split())
+
+
 def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
     """The files with one of `suffixes`, in natural order. A missing folder has none."""
     return [path for path in _visible(folder) if path.suffix.lower() in suffixes]
@@ -94,7 +99,8 @@ def _move_if_free(file: Path, path: Path) -> bool:
         # Only one process can create the name. A hard link would do it in one step, but memory cards have none.
         path.touch(exist_ok=False)
     except FileExistsError:
-        return False
+        if path.stat().st_size:  # An empty file, as from mktemp, only keeps the name for the result.
+            return False
     file.replace(path)
     return True
 

@@ -10,9 +10,11 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageCms
+from PIL.PngImagePlugin import PngInfo
 from support import Stage, make_video, process, save, save_all, save_palette, scene, scores
 
-from movos import Segmenter
+from movos import MovosError, Segmenter
+from movos.media.outputs import Output
 from movos.media.sources import open_source
 from movos.metrics.measures import region_similarity
 
@@ -32,10 +34,11 @@ def listing(folder):
     return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
 
 
-def test_the_command_is_quiet_and_gives_the_apis_masks(tmp_path):
+def test_the_command_ends_with_one_line_and_gives_the_apis_masks(tmp_path):
     clip = make_video(tmp_path / "clip.mp4", IMAGES)
     result = process("-m", "movos", "segment", clip, "-o", tmp_path / "out")
-    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+    assert (result.returncode, result.stderr) == (0, "")
+    assert result.stdout == f"{clip}: 5 frames, 1 object, 0 frames without an object, written to {tmp_path / 'out'}\n"
     assert listing(tmp_path / "out") == [f"{index:05d}.png" for index in range(5)]
     for frame in Segmenter().segment(clip):
         assert np.array_equal(Image.open(tmp_path / f"out/{frame.name}.png"), frame.mask * 255)
@@ -44,7 +47,8 @@ def test_the_command_is_quiet_and_gives_the_apis_masks(tmp_path):
 def test_segment_and_score_give_what_eval_gives(movos, tmp_path, capsys):
     save_all(tmp_path / "frames", IMAGES)
     save_all(tmp_path / "masks", MASKS)
-    movos("eval", "benchmark=folder", f"benchmark.root={tmp_path}", "logger=csv", f"hydra.run.dir={tmp_path}/run")
+    options = ["benchmark=folder", f"benchmark.root={tmp_path}", "precision=auto", "logger=csv"]
+    movos("eval", *options, f"hydra.run.dir={tmp_path}/run")
     movos("segment", tmp_path / "frames", "-o", tmp_path / "out")
     capsys.readouterr()
     movos("score", tmp_path / "out", tmp_path / "masks", "--protocol", "all", "--json")
@@ -91,6 +95,9 @@ def test_a_cut_out_keeps_the_photos_colour_profile_and_not_its_place(segment, tm
         ("clip.mp4 -o out.mp4 --as cutout", r"\.mp4 file cannot hold a cut-out's alpha"),
         ("photo.jpg -o out.jpg --as cutout", r"\.jpg file cannot hold"),
         ("clip.mp4 -o out.avi", r"does not write \.avi"),
+        ("clip.mp4 -o boxes.json", r"does not write \.json"),
+        ("clip.mp4 -o masks.NPZ", r"does not write \.npz"),
+        ("clip.mp4 -o out --mask frames/f0.png --mask frames/f1.png", "Only one --mask"),
         ("clip.mp4 -o out.png", "one picture"),
         ("clip.mp4 -o clip.mp4 --overwrite", "is an input"),
         ("frames -o frames --overwrite", "is an input"),
@@ -138,9 +145,66 @@ def test_earlier_results_are_kept_or_else_replaced_whole(segment, tmp_path):
     assert listing(tmp_path / "out") == ["f0.png", "f1.png", "f2.png", "notes.png"]
 
 
-@pytest.mark.parametrize("container", ["mp4", "mkv", "webm", "avi"])
+def test_overwriting_leaves_what_is_the_users(segment, tmp_path):
+    segment("clip.mp4", "-o", "out")
+    save(tmp_path / "out/20240131.png", IMAGES[0])
+    (tmp_path / "out/00003.png").rename(tmp_path / "out/favourite.png")
+    # An editor keeps the text of the PNG that it corrects.
+    corrected, text = Image.open("out/00004.png"), PngInfo()
+    for key, value in corrected.text.items():
+        text.add_text(key, value)
+    save(tmp_path / "out/00004.png", MASKS[0], pnginfo=text)
+    segment(make_video(tmp_path / "short.mp4", IMAGES[:2]), "-o", "out", "--overwrite")
+    assert listing(tmp_path / "out") == ["00000.png", "00001.png", "00004.png", "20240131.png", "favourite.png"]
+
+
+def test_a_dated_picture_is_not_in_the_way_and_a_folder_may_have_a_dot(segment, tmp_path):
+    save(tmp_path / "out.v2/20240131.png", IMAGES[0])
+    for output in ("out.v2", "boxes.json/"):
+        segment("clip.mp4", "-o", output)
+    assert [len(listing(tmp_path / name)) for name in ("out.v2", "boxes.json")] == [6, 5]
+
+
+@pytest.mark.parametrize(("name", "late"), [("out.mp4", "out.mp4"), ("out", "out/00004.png")])
+def test_a_file_that_appears_during_the_run_stays(name, late, demo_weights, tmp_path):
+    def frames():
+        for frame in Segmenter(weights=demo_weights, engine="torch").segment(IMAGES):
+            if frame.index == 3:
+                (tmp_path / late).write_text("mine")
+            yield frame
+
+    with pytest.raises(MovosError, match=r"appeared while movos was at work.* The result is in .*\.new\."):
+        Output(open_source(IMAGES), tmp_path / name, overwrite=False).write(frames())
+    assert (tmp_path / late).read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", ["out.mp4", "out"])
+def test_a_second_run_to_the_same_output_is_refused(name, segment, demo_weights, tmp_path):
+    def frames():
+        for frame in Segmenter(weights=demo_weights, engine="torch").segment(IMAGES):
+            if frame.index == 3:
+                with pytest.raises(SystemExit, match="Another run is writing"):
+                    segment("frames", "-o", name, "--overwrite")
+            yield frame
+
+    assert Output(open_source(IMAGES), tmp_path / name).write(frames()) == 5
+    assert open_source(tmp_path / name).count == 5
+
+
+def test_an_input_with_no_whole_frame_does_not_end_the_batch(segment, tmp_path):
+    whole = make_video(tmp_path / "whole.mp4", IMAGES, options={"movflags": "+faststart"}).read_bytes()
+    (tmp_path / "header.mp4").write_bytes(whole[: whole.index(b"mdat") + 50])
+    (tmp_path / "stub.mp4").write_bytes(whole[:20])
+    (tmp_path / "half.jpg").write_bytes((tmp_path / "photo.jpg").read_bytes()[:900])
+    (tmp_path / "stub.jpg").write_bytes(b"")
+    with pytest.raises(SystemExit, match=r"header\.mp4.*stub\.mp4.*half\.jpg.*stub\.jpg"):
+        segment("header.mp4", "stub.mp4", "half.jpg", "stub.jpg", "clip.mp4", "-o", "out")
+    assert listing(tmp_path / "out") == [f"clip/{index:05d}.png" for index in range(5)]
+
+
+@pytest.mark.parametrize("container", ["mp4", "mkv", "webm", "avi", "flv", "wmv"])
 def test_a_truncated_video_keeps_the_masks_so_far_and_fails(container, segment, tmp_path):
-    codec = {"webm": "libvpx-vp9", "avi": "mpeg4"}.get(container, "libx264")
+    codec = {"webm": "libvpx-vp9", "avi": "mpeg4", "wmv": "mpeg4"}.get(container, "libx264")
     images = list(np.random.default_rng(0).integers(0, 255, (30, 64, 64, 3), np.uint8))
     whole = make_video(
         tmp_path / f"whole.{container}",
@@ -186,11 +250,14 @@ def test_a_name_is_only_a_name(name, segment, tmp_path):
     assert len(list(open_source(f"{name}/{name}.mp4").frames)) == 5
 
 
-def test_the_best_preset_and_a_mask_of_several_objects_at_their_real_sizes(movos, tmp_path):
+def test_the_best_preset_and_a_mask_of_several_objects_at_their_real_sizes(movos, tmp_path, capsys):
     stage = Stage(objects=2)
     images, labels = zip(*(stage.frame((70 + 8 * t, 70), (270 - 8 * t, 120)) for t in range(3)), strict=True)
     frames, mask = save_all(tmp_path / "frames", images), save_palette(tmp_path / "00001.png", labels[1])
-    movos("segment", frames, "--mask", mask, "-o", tmp_path / "tracked")
+    movos("segment", frames, "--mask", mask, "--weights", "fast", "-o", tmp_path / "tracked")
+    taken, summary = capsys.readouterr().out.splitlines()
+    assert "00001.png: 2 objects on frame 1, read as " in taken
+    assert "3 frames, 2 objects, 0 frames without an object" in summary
     for index, truth in enumerate(labels):
         written = Image.open(tmp_path / f"tracked/{index:05d}.png")
         assert (written.mode, written.getpalette()[3:9]) == ("P", [128, 0, 0, 0, 128, 0])

@@ -80,3 +80,49 @@ def test_a_phones_heic_is_read_upright_and_counts_as_a_frame(tmp_path):
     (tmp_path / "1.HEIC").write_bytes((tmp_path / "1.HEIC").read_bytes()[:900])
     with pytest.raises(MovosError, match=r"Cannot read the picture .*1\.HEIC"):
         list(open_source(tmp_path).frames)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [GREY.astype(np.int32), GREY.astype(np.int32) * 257, GREY.astype(np.float32), GREY / np.float32(255)],
+    ids=["to 255", "to 65535", "floats to 255", "floats to 1"],
+)
+def test_pictures_of_32_bits_with_a_highlight_beyond_white(values, tmp_path):
+    values = values.copy()
+    values[0, 0] = 1.02 * 255 * values.max() / GREY.max()
+    assert np.abs(read_picture(save(tmp_path / "a.tif", values))[..., 0] - GREY.astype(int)).mean() < 0.1
+
+
+@pytest.mark.parametrize("values", [GREY.astype(np.int32) * 16, GREY / np.float32(40), GREY / np.float32(128) - 1])
+def test_a_picture_that_does_not_show_its_white_is_refused(values, tmp_path):
+    with pytest.raises(MovosError, match="does not say which is white"):
+        read_picture(save(tmp_path / "a.tif", values))
+
+
+def test_frames_that_leave_their_upper_bits_unused_are_refused_but_a_fade_in_is_not(tmp_path):
+    save(tmp_path / "0.png", GREY.astype(np.uint16))
+    with pytest.raises(MovosError, match="no frame uses more than 12"):
+        open_source(tmp_path)
+    save(tmp_path / "1.png", GREY * np.uint16(257))
+    assert [frame.image.max() for frame in open_source(tmp_path).frames] == [0, GREY.max()]
+
+
+@pytest.mark.parametrize(
+    ("pictures", "others", "is_refused"),
+    [
+        ("thumb.jpg", "001.dpx 002.dpx", True),
+        ("poster.jpg", "a.mp4 b.mov", True),
+        ("001.png 003.png 004.png", "002.exr", True),
+        ("001.png 002.png", "001.dng 002.dng clip.mp4 logo.psd", False),
+    ],
+)
+def test_frames_that_cannot_be_read_are_never_passed_over(pictures, others, is_refused, tmp_path):
+    for name in pictures.split():
+        save(tmp_path / name, GREY)
+    for name in others.split():
+        (tmp_path / name).write_bytes(b"not read")
+    if is_refused:
+        with pytest.raises(MovosError, match=f"{others.split()[0]}, which movos does not read"):
+            open_source(tmp_path)
+    else:
+        assert open_source(tmp_path).count == 2

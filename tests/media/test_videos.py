@@ -265,3 +265,29 @@ def test_real_clips(real_data):
         "moviepy_no_duration.webm": (74, 720, 1280),
         "sam2_01_dog.mp4": (289, 720, 1280),
     }
+
+
+def test_interlaced_video_is_not_combed(tmp_path):
+    bar = np.zeros((64, 96, 3), np.uint8)
+    bar[:, :16] = 255
+    frames = [np.roll(bar, 12 * index, axis=1) for index in range(6)]
+    for frame in frames:
+        frame[1::2] = np.roll(frame[1::2], 6, axis=1)
+
+    def interlace(video):
+        video.codec_context.time_base, video.bit_rate = Fraction(1, 25), 10**7
+        video.codec_context.options = {"flags": "+ildct+ilme"}
+
+    images = np.array(images_of(make_video(tmp_path / "a.mpg", frames, codec="mpeg2video", prepare=interlace)))
+    assert images.shape == (6, 64, 96, 3)
+    assert difference(images[:, 0::2], images[:, 1::2]) < 0.1 * difference(frames[0][0::2], frames[0][1::2])
+
+
+def test_ycgco_is_read_and_a_matrix_that_cannot_be_is_named(tmp_path):
+    # (200, 100, 40) has a luma of 110, and lies 10 below the middle in Cg and 80 above it in Co.
+    frame = av.VideoFrame.from_ndarray(np.uint8([110, 118, 208])[:, None, None].repeat(64, 1).repeat(64, 2), "yuv444p")
+    write_raw(tmp_path / "ycgco.mkv", frame, colorspace=8, color_range=2)
+    assert difference(images_of(tmp_path / "ycgco.mkv"), (200, 100, 40)) < 2
+    write_raw(tmp_path / "ictcp.mkv", frame, colorspace=14)
+    with pytest.raises(MovosError, match="colour matrix 14"):
+        images_of(tmp_path / "ictcp.mkv")

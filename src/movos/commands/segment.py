@@ -1,9 +1,12 @@
 """`movos segment`."""
 
 import argparse
+import os
 import signal
 import warnings
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +14,7 @@ from movos.commands.failures import plain_failures
 from movos.errors import BrokenInputError, MovosError, printable
 
 if TYPE_CHECKING:
+    from movos import SegmentedFrame, Segmenter
     from movos.media.outputs import Output
 
 
@@ -34,7 +38,14 @@ def parse_arguments() -> argparse.Namespace:
     )
     add("--preset", default="fast", help="fast (default), or best, which is more accurate and several times slower")
     add("--weights", metavar="W", help="your own weights, or an authors' checkpoint")
-    add("--mask", type=Path, metavar="FIRST.png", help="follow the object, or the objects, that this mask marks")
+    add(
+        "--mask",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FIRST.png",
+        help="follow the object, or the objects, that this mask marks",
+    )
     add(
         "--mask-frame",
         type=int,
@@ -51,37 +62,90 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def plan_outputs(options: argparse.Namespace) -> "list[Output]":
+def plan_outputs(options: argparse.Namespace) -> "dict[Path, Output | BrokenInputError]":
     """Opens every input and checks every output, so that a mistake shows before the work and not after it."""
     from movos.media.outputs import Output
     from movos.media.sources import open_source
 
     if options.mask and len(options.inputs) > 1:
         raise MovosError("--mask belongs to one video. Segment each input in a call of its own.")
+    if len(options.mask) > 1:
+        raise MovosError("Only one --mask can be given. Paint all objects into one picture, each in its own colour.")
+    plan: dict[Path, Output | BrokenInputError] = {}
     outputs = []
     for path in options.inputs:
-        source, name = open_source(path), path.resolve().name if path.is_dir() else path.stem
-        output = Output(source, Path(options.output.replace("{name}", name)).expanduser(), options.style)
+        try:
+            source = open_source(path)
+        except BrokenInputError as error:
+            plan[path] = error
+            continue
+        name = path.resolve().name if path.is_dir() else path.stem
+        place = Path(options.output.replace("{name}", name)).expanduser()
+        is_folder = options.output.endswith(("/", os.sep, "{name}"))
+        output = Output(source, place, options.style, options.overwrite, is_folder)
         if len(options.inputs) > 1 and "{name}" not in options.output:
             if output.suffix:
                 raise MovosError(
                     f"Several inputs need a folder, or a pattern such as -o 'out/{{name}}{output.suffix}'."
                 )
-            if source.video or path.is_dir():
-                output = Output(source, output.path / name, options.style)
+            if not output.is_one_picture:
+                output = replace(output, path=place / name, is_folder=True)
+        plan[path] = output
         outputs.append(output)
 
-    read = {file.resolve() for output in outputs for file in (output.source.video, *output.source.files) if file}
-    read |= {path.resolve() for path in (*options.inputs, options.mask) if path}
+    read = {file.resolve() for output in outputs for file in output.source.files}
+    read |= {path.expanduser().resolve() for path in (*options.inputs, *options.mask)}
     for output in outputs:
         if clash := read & {path.resolve() for path in (output.path, *output.files())}:
             raise MovosError(f"{min(clash)} is an input, so nothing is written there. Choose another output.")
-        output.check(options.overwrite)
+        output.check()
     written = Counter(file.resolve() for output in outputs for file in output.files())
-    written.update(output.path.resolve() for output in outputs if not output.suffix and len(output.source.files) != 1)
+    written.update(output.path.resolve() for output in outputs if not (output.suffix or output.is_one_picture))
     if twice := [file for file, count in written.items() if count > 1]:
         raise MovosError(f"Two inputs of the same name would both write {twice[0]}. Segment them in separate calls.")
-    return outputs
+    return plan
+
+
+@dataclass
+class Tally:
+    """What the line at the end of each input tells."""
+
+    frames: int = 0
+    empty_frames: int = 0
+    objects: set[int] = field(default_factory=set)
+
+    def count(self, frames: "Iterable[SegmentedFrame]") -> "Iterator[SegmentedFrame]":
+        for frame in frames:
+            self.frames += 1
+            self.empty_frames += not frame.ids
+            self.objects.update(frame.ids)
+            yield frame
+
+    def __str__(self) -> str:
+        frames, objects = counted(self.frames, "frame"), counted(len(self.objects), "object")
+        return f"{frames}, {objects}, {counted(self.empty_frames, 'frame')} without an object"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def segment(segmenter: "Segmenter", path: Path, output: "Output", options: argparse.Namespace) -> None:
+    from movos.media.given_mask import read_given_mask
+    from movos.media.marked_frame import marked_frame
+    from movos.progress import track
+
+    given, index = None, options.mask_frame
+    for file in options.mask:
+        given = read_given_mask(file)
+        index = marked_frame(file, output.source) if index is None else index
+    frames = segmenter.segment(output.source, given, index)
+    if given:
+        objects = counted(len(set(given.ids[given.ids > 0].tolist())), "object")
+        print(printable(f"{options.mask[0]}: {objects} on frame {index}, read as {given.reading}"), flush=True)
+    tally = Tally()
+    output.write(tally.count(track(frames, path.name, output.source.count)))
+    print(printable(f"{path}: {tally}, written to {output.path}"), flush=True)
 
 
 def main() -> None:
@@ -89,33 +153,24 @@ def main() -> None:
     # Pillow's guard warns of a phone's 108 megapixels, and movos has a limit of its own.
     warnings.filterwarnings("ignore", ".*decompression bomb")
     with plain_failures():
-        outputs = plan_outputs(options)
+        plan = plan_outputs(options)
 
         from movos import Segmenter
-        from movos.progress import is_shown, track
 
-        segmenter = Segmenter(
-            options.preset,
-            options.weights,
-            options.device,
-            options.protocol,
-            options.flow,
-            options.precision,
-            options.crf,
-            options.engine,
-        )
-        breaks = []
-        for path, output in zip(options.inputs, outputs, strict=True):
-            frames = segmenter.segment(output.source, options.mask, options.mask_frame)
+        names = ("preset", "weights", "device", "protocol", "flow", "precision", "crf", "engine")
+        segmenter = Segmenter(**{name: getattr(options, name) for name in names})
+        failures: list[str] = []
+        for path, output in plan.items():
             try:
-                count = output.write(track(frames, path.name, output.source.count))
-            except BrokenInputError as error:
-                breaks.append(str(error))
-                continue
-            if is_shown():
-                print(printable(f"{path}: {count} frame(s) written to {output.path}"))
-        if breaks:
-            raise BrokenInputError(" ".join(breaks))
+                if isinstance(output, BrokenInputError):
+                    raise output
+                segment(segmenter, path, output, options)
+            except MovosError as error:
+                if str(error) in failures:  # Then it is no fault of one input, and the others would fail too.
+                    break
+                failures.append(str(error))
+        if failures:
+            raise MovosError(" ".join(failures))
 
 
 if __name__ == "__main__":

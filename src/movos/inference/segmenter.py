@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -22,7 +23,9 @@ from movos.inference.predictor import Predictor
 from movos.inference.recipe import check_protocol
 from movos.inference.shots import shots_of
 from movos.media.frames import Source
-from movos.media.given_mask import read_given_mask
+from movos.media.given_mask import GivenMask, read_given_mask
+from movos.media.marked_frame import marked_frame
+from movos.media.pictures import encode_picture
 from movos.media.segmentation import Segmentation
 from movos.media.segmented_frame import SegmentedFrame
 from movos.media.sources import open_source
@@ -61,7 +64,7 @@ class Segmenter:
             raise MovosError(f"Unknown preset {preset!r}. Choose from {', '.join(PRESETS)}, or give weights=FILE.")
         if crf is not None and crf not in CRF_ROWS:
             raise MovosError(f"Unknown CRF {crf!r}. Choose from {', '.join(CRF_ROWS)}.")
-        self._model, self._has_own_weights = open_model(weights or "fast"), bool(weights)
+        self._model = open_model(weights or "fast")
         self._flow = None if flow in {None, self._model.flow.name} else estimator_from({"name": flow})
         self._model = replace(self._model, flow=self._flow or self._model.flow)
         self._tracker, self._protocol = PRESETS[preset], check_protocol(protocol)
@@ -75,7 +78,7 @@ class Segmenter:
     def segment(
         self,
         source: str | os.PathLike[str] | Iterable[Any] | Source,
-        mask: str | os.PathLike[str] | ArrayLike | None = None,
+        mask: str | os.PathLike[str] | ArrayLike | GivenMask | None = None,
         mask_frame: int | None = None,
     ) -> Iterator[SegmentedFrame]:
         """One result for each frame of a video file, a folder, a picture, or an iterable of (H, W, 3) uint8 RGB.
@@ -86,10 +89,13 @@ class Segmenter:
         source = source if isinstance(source, Source) else open_source(source)
         reader = _Reader(source)
         if mask is not None:
-            given = source.index_of(mask) if mask_frame is None else operator.index(mask_frame)
-            if given < 0 or (source.files and given >= len(source.files)):
-                raise MovosError(f"There is no frame {given} for the mask. Frames count from 0.")
-            return reader.join(self._follower(reader.images(), read_given_mask(mask).ids, given))
+            if mask_frame is None:
+                mask_frame = marked_frame(Path(mask), source) if isinstance(mask, str | os.PathLike) else 0
+            index = operator.index(mask_frame)
+            if index < 0 or (source.files and index >= len(source.files)):
+                raise MovosError(f"There is no frame {index} for the mask. Frames count from 0.")
+            given = mask if isinstance(mask, GivenMask) else read_given_mask(mask)
+            return reader.join(map(given.labelled, self._follower(reader.images(), given.ids, index)))
         if mask_frame is not None:
             raise MovosError("A mask's frame was named, but no mask. Give the mask too.")
         finder, workers = self._finder, 1 if source.is_live else self._runtime.workers
@@ -104,10 +110,11 @@ class Segmenter:
 
     @cached_property
     def _follower(self) -> Follower:
-        if not (self._crf or self._has_own_weights):
+        has_crf_weights = not finds_objects(self._model.kind)
+        if not (self._crf or has_crf_weights):
             return tracking_follower(FROM_MASK, self._runtime)
         crf = self._crf or CRF_ROWS["higher_order"]
-        model = self._model if self._has_own_weights else open_model(crf.embedding)
+        model = self._model if has_crf_weights else open_model(crf.embedding)
         return crf_follower(replace(model, flow=self._flow or model.flow), crf, self._runtime)
 
 
@@ -116,13 +123,15 @@ class _Reader:
 
     def __init__(self, source: Source) -> None:
         self.source, self.count = source, 0
-        self.waiting: deque[tuple[str, Fraction, Fraction]] = deque()
+        self.waiting: deque[tuple[str, Fraction, Fraction, np.ndarray | None]] = deque()
         self.failure: MovosError | None = None
 
     def images(self) -> Iterator[np.ndarray]:
         try:
             for frame in self.source.frames:
-                self.waiting.append((frame.name, frame.time, frame.duration))
+                # Compressed, since all the frames before a given mask wait here.
+                alpha = None if frame.alpha is None else encode_picture(frame.alpha, ".png")
+                self.waiting.append((frame.name, frame.time, frame.duration, alpha))
                 self.count += 1
                 yield frame.image
         except MovosError as error:
@@ -132,10 +141,11 @@ class _Reader:
     def join(self, results: Iterator[Segmentation]) -> Iterator[SegmentedFrame]:
         try:
             for index, result in enumerate(results):
-                name, time, duration = self.waiting.popleft()
+                name, time, duration, alpha = self.waiting.popleft()
                 own = {each.name: getattr(result, each.name) for each in fields(result)}
                 # A copy, as the caller may draw on the frame that it is handed while later frames still need it.
                 own["image"] = result.image.copy()
+                own["alpha"] = None if alpha is None else cv2.imdecode(alpha, cv2.IMREAD_GRAYSCALE)
                 yield SegmentedFrame(**own, index=index, name=name, time=time, duration=duration)
         except MovosError:
             if self.failure is None:

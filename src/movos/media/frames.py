@@ -1,14 +1,13 @@
 """A frame, and a stream of them."""
 
-import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
 
-from movos.media.numbering import index_named
+from movos.media.colours import SCREEN, Colours
 
 # For frames that come with no timing. It is the rate of DAVIS.
 DEFAULT_RATE = Fraction(24)
@@ -16,19 +15,28 @@ DEFAULT_RATE = Fraction(24)
 
 @dataclass(frozen=True)
 class Frame:
-    """`image` is (H, W, 3) uint8 RGB. `name` is the stem of its mask file. Times are in seconds."""
+    """`image` is (H, W, 3) uint8 RGB. `name` is the stem of its mask file. Times are in seconds.
+
+    A frame that is partly transparent has an (H, W) uint8 `alpha`, and its `image` is as it looks over black.
+    """
 
     image: np.ndarray
     name: str
     time: Fraction
     duration: Fraction
+    alpha: np.ndarray | None = None
+    colours: Colours = SCREEN
 
 
 @dataclass(frozen=True)
 class Source:
-    """`count` is an estimate for a video. `files` are the pictures that are read, and `video` the video file.
-
-    A source `is_live` if reading a frame may have to wait, as for a camera. Nothing then reads ahead.
+    """
+    Args:
+        count: the number of frames, which for a video is an estimate.
+        files, video: the pictures that are read, or the video file.
+        is_live: reading a frame may have to wait, as for a camera. Nothing then reads ahead.
+        originals: reads the frames once more, as uint16 in the file's own `colours`. A cut-out is made of these.
+        is_deep: the file has more than 8 bits a channel.
     """
 
     frames: Iterator[Frame]
@@ -37,10 +45,5 @@ class Source:
     video: Path | None = None
     rate: Fraction = DEFAULT_RATE
     is_live: bool = False
-
-    def index_of(self, mask: object) -> int:
-        """The frame that a mask's file is named after, as movos names masks, or else the first."""
-        stem = Path(mask).stem if isinstance(mask, str | os.PathLike) else ""
-        if self.files:
-            return next((index for index, file in enumerate(self.files) if file.stem == stem), 0)
-        return index_named(stem) or 0
+    originals: Callable[[], Iterator[Frame]] | None = None
+    is_deep: bool = False

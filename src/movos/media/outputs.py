@@ -1,23 +1,36 @@
 """Where a result goes. Nothing that is there is replaced, unless the user says so."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from movos.errors import MovosError
-from movos.files import list_files
+from movos.files import fingerprint, list_files, suffixes
+from movos.media.colours import RGB, from_ycbcr
 from movos.media.frames import Frame, Source
 from movos.media.numbering import frame_name, index_named
-from movos.media.picture_writer import is_signed, write_result
-from movos.media.pictures import PICTURE_SUFFIXES, colour_profile
+from movos.media.picture_writer import is_signed, is_untouched_result, write_result
+from movos.media.pictures import PICTURE_SUFFIXES, UNREAD_PICTURE_SUFFIXES, VIDEO_SUFFIXES, colour_profile, to_srgb
+from movos.media.rendering import cut_out
 from movos.media.segmented_frame import SegmentedFrame
 from movos.media.video_writer import ALPHA_ENCODINGS, ENCODINGS, write_video
 from movos.parallel import ordered_map
 
 _WORKERS = 2
 _PICTURES = (".png", ".jpg", ".jpeg")
-_UNWRITABLE = (PICTURE_SUFFIXES - set(_PICTURES)) | {".avi", ".gif", ".wmv", ".flv", ".mpg", ".mpeg", ".ts", ".ogv"}
+# A name that ends in any of these is meant as a file. Others, such as `masks.v2`, are folders.
+_FILE_SUFFIXES = PICTURE_SUFFIXES.union(
+    UNREAD_PICTURE_SUFFIXES,
+    VIDEO_SUFFIXES,
+    suffixes("apng svg pdf html txt csv tsv json jsonl xml yaml yml xlsx parquet zip tar tgz gz 7z wav mp3"),
+    suffixes("npy npz pkl pt pth mat h5 hdf5 nii onnx safetensors"),
+)
+# A result, and its frame in the file's own depth and colours where the output can hold those.
+_Pair = tuple[SegmentedFrame, Frame | None]
 
 
 @dataclass(frozen=True)
@@ -27,61 +40,110 @@ class Output:
     source: Source
     path: Path
     chosen_style: str | None = None
+    overwrite: bool = True
+    is_folder: bool = False
 
     @property
     def suffix(self) -> str:
         """Empty for a folder."""
         suffix = self.path.suffix.lower()
-        return suffix if suffix in {*ENCODINGS, *_PICTURES, *_UNWRITABLE} and not self.path.is_dir() else ""
+        return suffix if suffix in _FILE_SUFFIXES and not (self.is_folder or self.path.is_dir()) else ""
 
     @property
     def style(self) -> str:
         return self.chosen_style or ("overlay" if self.suffix in ENCODINGS else "masks")
+
+    @property
+    def is_one_picture(self) -> bool:
+        return len(self.source.files) == 1 and self.suffix not in ENCODINGS
 
     def files(self) -> list[Path]:
         """What `write` would make, replace or remove. Of a video's frames, the first stands for those to come."""
         if self.suffix:
             return [self.path]
         own = [self.path / f"{stem}.png" for stem in [file.stem for file in self.source.files] or [frame_name(0)]]
-        if len(self.source.files) == 1:
+        if self.is_one_picture:
             return own
-        # Left beside the new masks, an earlier run's would pass for a part of them.
-        return list(dict.fromkeys([*own, *filter(self._is_earlier_result, list_files(self.path, {".png"}))]))
+        present = list_files(self.path, {".png"})
+        return list(dict.fromkeys([*own, *(file for file in present if self._is_in_the_way(file))]))
 
-    def check(self, overwrite: bool) -> None:
+    def check(self) -> None:
         """Raises, before any work is done, if the result cannot go here."""
-        if self.suffix in _UNWRITABLE:
+        if self.suffix and self.suffix not in {*ENCODINGS, *_PICTURES}:
             formats = ", ".join([*ENCODINGS, *_PICTURES])
-            raise MovosError(f"movos does not write {self.suffix} files. Use {formats} or a folder.")
+            raise MovosError(f"movos does not write {self.suffix} files. Use {formats}, or a folder such as masks/.")
         if self.style == "cutout" and self.suffix not in {*ALPHA_ENCODINGS, ".png", ""}:
             raise MovosError(f"A {self.suffix} file cannot hold a cut-out's alpha. Use .webm, .mov, .png or a folder.")
-        if self.suffix in _PICTURES and len(self.source.files) != 1:
+        if self.suffix in _PICTURES and not self.is_one_picture:
             raise MovosError(f"{self.path} is one picture, but the input is not. Write to a folder or a video.")
         if not self.suffix and self.path.is_file():
             raise MovosError(f"{self.path} is a file, but by its name it should be a folder. Choose another output.")
-        taken = next((file for file in self.files() if file.exists() and file.stat().st_size), None)
-        if taken and not overwrite:
-            raise MovosError(f"{taken} exists. Choose another output, or replace what is there with --overwrite.")
+        if not self.overwrite and (taken := [file for file in self.files() if file.exists() and file.stat().st_size]):
+            raise MovosError(f"{taken[0]} exists. Choose another output, or replace what is there with --overwrite.")
 
     def write(self, frames: Iterable[SegmentedFrame]) -> int:
         """Returns how many frames there were. Earlier results stay until the first new one is ready."""
         frames = iter(frames)
         frames = chain([next(frames)], frames)
-        if self.suffix in ENCODINGS:
-            rendered = ordered_map(self._rendered, frames, _WORKERS)
-            return write_video(self.path, self.source, rendered, alpha=self.style == "cutout")
-        if not self.suffix:
-            for file in self.files():
-                file.unlink(missing_ok=True)
-        return sum(1 for _ in ordered_map(self._write_picture, frames, _WORKERS))
+        # A video's originals end where its results do, or with the same error.
+        pairs = zip(frames, self._originals(), strict=False)
+        if self.is_one_picture:
+            self._write_picture(next(pairs))
+            return 1
+        with self._claimed():
+            self.check()
+            if self.suffix:
+                rendered = ordered_map(self._for_video, pairs, _WORKERS)
+                return write_video(self.path, self.source, rendered, self.style == "cutout", self.overwrite)
+            # Left beside the new masks, an earlier run's would pass for a part of them.
+            for file in filter(is_untouched_result, self.files()):
+                file.unlink()
+            return sum(1 for _ in ordered_map(self._write_picture, pairs, _WORKERS))
 
-    def _rendered(self, frame: SegmentedFrame) -> Frame:
-        return Frame(frame.render(self.style), frame.name, frame.time, frame.duration)
+    @contextmanager
+    def _claimed(self) -> Iterator[None]:
+        """Two runs must not write one output, even with --overwrite: a folder would get masks of both."""
+        place = self.path.resolve()
+        lock = place.with_name(f".{fingerprint(place.name)}.lock") if self.suffix else place / ".movos.lock"
+        try:
+            held = FileLock(lock).acquire(blocking=False)
+        except Timeout:
+            raise MovosError(f"Another run is writing {self.path}. Wait for it, or choose another output.") from None
+        with held:
+            try:
+                yield
+            finally:
+                lock.unlink(missing_ok=True)
 
-    def _write_picture(self, frame: SegmentedFrame) -> None:
+    def _is_in_the_way(self, file: Path) -> bool:
+        index = None if self.source.files else index_named(file.stem)
+        # A video's count of frames is an estimate. If it is too low, writing stops at the file that is in the way.
+        return is_signed(file) or (index is not None and index < (self.source.count or 10**5))
+
+    def _originals(self) -> Iterator[Frame | None]:
+        can_hold_them = self.suffix == ".mov" or (self.source.is_deep and self.suffix in {".png", ""})
+        if self.style == "cutout" and can_hold_them and self.source.originals:
+            return self.source.originals()
+        return repeat(None)
+
+    def _profile(self, frame: SegmentedFrame) -> bytes | None:
         shows_file = self.source.files and self.style in {"overlay", "cutout"}
-        profile = colour_profile(self.source.files[frame.index]) if shows_file else None
-        write_result(self.path if self.suffix else self.path / f"{frame.name}.png", frame, self.style, profile)
+        return colour_profile(self.source.files[frame.index]) if shows_file else None
 
-    def _is_earlier_result(self, file: Path) -> bool:
-        return is_signed(file) or (not self.source.files and index_named(file.stem) is not None)
+    def _for_video(self, pair: _Pair) -> Frame:
+        frame, original = pair
+        timing = frame.name, frame.time, frame.duration
+        # A video cannot hold a picture's colour profile.
+        if (profile := self._profile(frame)) and (converted := to_srgb(frame.render(self.style), profile)) is not None:
+            return Frame(converted, *timing)
+        if original:
+            return Frame(cut_out(frame, original.image, original.colours.black), *timing, colours=original.colours)
+        return Frame(frame.render(self.style), *timing)
+
+    def _write_picture(self, pair: _Pair) -> None:
+        (frame, original), rendered = pair, None
+        if original and original.colours.suit_any_screen:
+            matrix = original.colours.matrix
+            rendered = cut_out(frame, original.image if matrix == RGB else from_ycbcr(original.image, matrix))
+        path = self.path if self.suffix else self.path / f"{frame.name}.png"
+        write_result(path, frame, self.style, self._profile(frame), self.overwrite, rendered)

@@ -1,20 +1,23 @@
 """Picture files. Pictures are (H, W, 3) uint8 RGB arrays, the right way up."""
 
+import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps
 from pillow_heif import register_heif_opener
 
-from movos.errors import MovosError
-from movos.files import list_files, replacing
+from movos.errors import BrokenInputError, MovosError
+from movos.files import list_files, replacing, suffixes
+from movos.media.colours import over_black
 
-PICTURE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".heic", ".heif", ".ppm", ".pgm"}
-)
+PICTURE_SUFFIXES = suffixes("jpg jpeg jfif png bmp tif tiff webp avif heic heif ppm pgm tga")
+UNREAD_PICTURE_SUFFIXES = suffixes("dpx exr cin hdr pfm jp2 j2k j2c jxl psd sgi qoi gif dng cr2 cr3 nef arw raf")
+VIDEO_SUFFIXES = suffixes("mp4 m4v mov mkv webm avi wmv flv mpg mpeg ts mts m2ts mxf ogv 3gp")
 # Four times 8K, and above the 108 megapixels of phones.
 MOST_PIXELS = 2**27
 
@@ -36,7 +39,7 @@ def open_picture(path: Path) -> Iterator[Image.Image]:
     except Image.DecompressionBombError as error:
         raise MovosError(f"{path} is above the limit of {MOST_PIXELS:,} pixels. Shrink it.") from error
     except (OSError, SyntaxError, ValueError, EOFError) as error:
-        raise MovosError(f"Cannot read the picture {path} ({error}). Replace or remove it.") from error
+        raise BrokenInputError(f"Cannot read the picture {path} ({error}). Replace or remove it.") from error
 
 
 def open_upright(path: Path) -> Image.Image:
@@ -45,7 +48,55 @@ def open_upright(path: Path) -> Image.Image:
 
 
 def read_picture(path: Path) -> np.ndarray:
-    return to_rgb(open_upright(path))
+    return as_shown(open_upright(path), path)[0]
+
+
+def as_shown(picture: Image.Image, source: object) -> tuple[np.ndarray, np.ndarray | None]:
+    """The picture as it looks over black, and its (H, W) uint8 alpha unless it is opaque."""
+    if picture.mode.startswith(("I", "F")):
+        values, clear_value = np.asarray(picture), picture.info.get("transparency")
+        image = cv2.cvtColor(_to_8_bits(values, source), cv2.COLOR_GRAY2RGB)
+        alpha = None if clear_value is None else (values != clear_value) * np.uint8(255)
+    elif picture.has_transparency_data:
+        colours = np.asarray(picture.convert("RGBA"))
+        image, alpha = cv2.cvtColor(colours, cv2.COLOR_RGBA2RGB), cv2.extractChannel(colours, 3)
+    else:
+        image, alpha = np.array(picture if picture.mode == "RGB" else picture.convert("RGB")), None
+    return (image, None) if alpha is None or alpha.min() == 255 else (over_black(image, alpha), alpha)
+
+
+def _to_8_bits(values: np.ndarray, source: object) -> np.ndarray:
+    """Floats and 32-bit integers have no agreed value for white, so their own range has to show it."""
+    if values.dtype.itemsize == 2:
+        return (values >> 8).astype(np.uint8)
+    values = np.nan_to_num(values)
+    darkest, brightest = np.percentile(values, [1, 99])
+    whites = (1, 255, 65535) if values.dtype.kind == "f" else (255, 65535)
+    # Highlights may overshoot.
+    white = next((white for white in whites if brightest <= 1.5 * white), None)
+    if white is None or (white != whites[0] and brightest < white / 16) or darkest < -white / 10:
+        raise MovosError(
+            f"{source} has values from {darkest:g} to {brightest:g}, and does not say which is white. "
+            "Save it with 8 or 16 bits a channel."
+        )
+    return np.rint(values * (255 / white)).clip(0, 255).astype(np.uint8)
+
+
+def has_16_bits(path: Path) -> bool:
+    """Pillow opens 16-bit colour as 8 bits, and only its plan for decoding still tells."""
+    with open_picture(path) as picture:
+        return picture.mode.startswith("I;16") or ";16" in str(getattr(picture, "tile", [])[:1])
+
+
+def read_16_bits(path: Path) -> np.ndarray:
+    """(H, W, 3) uint16 RGB, with the colours below any transparency."""
+    if has_16_bits(path):
+        deep = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR_RGB)
+        if deep is not None and deep.dtype == np.uint16:
+            return deep
+    picture = open_upright(path)
+    colours = picture.convert("RGBA").convert("RGB") if picture.has_transparency_data else picture
+    return as_shown(colours, path)[0] * np.uint16(257)
 
 
 def colour_profile(path: Path) -> bytes | None:
@@ -54,16 +105,15 @@ def colour_profile(path: Path) -> bytes | None:
         return picture.info.get("icc_profile") if picture.mode in {"RGB", "RGBA", "P"} else None
 
 
-def to_rgb(picture: Image.Image) -> np.ndarray:
-    # Pillow would clip 16-bit grey to white, and floats to black.
-    if picture.mode.startswith("I"):
-        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-    elif picture.mode == "F" and np.asarray(picture).max() <= 1:
-        picture = Image.fromarray(np.asarray(picture) * 255)
-    elif picture.has_transparency_data:
-        # What is transparent may still hold colours, which nobody was meant to see.
-        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "black"), picture.convert("RGBA"))
-    return np.array(picture if picture.mode == "RGB" else picture.convert("RGB"))
+def to_srgb(picture: np.ndarray, profile: bytes | None) -> np.ndarray | None:
+    """A uint8 RGB or RGBA picture in the profile's colours, in those of sRGB. None if it is in them already."""
+    try:
+        own = ImageCms.getOpenProfile(io.BytesIO(profile)) if profile else None
+        if own is None or "sRGB" in ImageCms.getProfileDescription(own):
+            return None
+        return np.asarray(ImageCms.profileToProfile(Image.fromarray(picture), own, ImageCms.createProfile("sRGB")))
+    except ImageCms.PyCMSError:  # Viewers pass over a damaged profile too.
+        return None
 
 
 def encode_picture(picture: np.ndarray, suffix: str) -> np.ndarray:
@@ -84,4 +134,20 @@ def pictures_by_stem(folder: Path) -> dict[str, Path]:
     for path in list_files(folder, PICTURE_SUFFIXES):
         if (twin := pictures.setdefault(path.stem, path)) != path:
             raise MovosError(f"{folder} holds both {twin.name} and {path.name}. Keep one picture for each name.")
+    if pictures:
+        _check_none_left_out(folder, pictures)
     return pictures
+
+
+def _check_none_left_out(folder: Path, pictures: dict[str, Path]) -> None:
+    """A stray file is harmless, but a thumbnail must not pass for the frames beside it, nor a sequence have gaps."""
+    others = list_files(folder, UNREAD_PICTURE_SUFFIXES | VIDEO_SUFFIXES)
+    others = [path for path in others if path.stem not in pictures]
+    patterns = {re.sub(r"\d", "0", stem) for stem in pictures} if others else set()
+    stills = [path for path in others if path.suffix.lower() in UNREAD_PICTURE_SUFFIXES]
+    in_sequence = [path for path in stills if re.sub(r"\d", "0", path.stem) in patterns]
+    if in_sequence or len(others) > len(pictures):
+        raise MovosError(
+            f"{folder} holds files such as {(in_sequence or others)[0].name}, which movos does not read as frames. "
+            "Convert frames to PNG or TIFF, name videos one by one, or move these files away."
+        )

@@ -28,11 +28,23 @@ def render(style: str, result: Segmentation) -> np.ndarray:
                     _mark(picture, result.labels == each, PALETTE[each] * (255 / PALETTE[each].max()))
             return picture
         case "cutout":
-            # Steeper than the probability, so that the object is solid and only its edge is soft.
-            alpha = cv2.convertScaleAbs((0.5 + result.logits / 3).clip(0, 1), alpha=255)
-            # Fully transparent pixels are blanked, or the file would still hold the background that it seems to drop.
-            return cv2.merge([*cv2.split(cv2.bitwise_and(result.image, result.image, mask=alpha)), alpha])
+            colours = result.image
+            if result.alpha is not None:
+                colours = cv2.divide(colours, cv2.merge([result.alpha] * 3), scale=255)
+            return cut_out(result, colours)
     raise MovosError(f"Unknown style {style!r}. Choose from {', '.join(STYLES)}.")
+
+
+def cut_out(result: Segmentation, colours: np.ndarray, black: tuple[int, int, int] = (0, 0, 0)) -> np.ndarray:
+    """The frame's uint8 or uint16 `colours`, with a fourth channel of alpha."""
+    # Steeper than the probability, so that the object is solid and only its edge is soft.
+    alpha = cv2.convertScaleAbs((0.5 + result.logits / 3).clip(0, 1), alpha=255)
+    if result.alpha is not None:
+        alpha = np.minimum(alpha, result.alpha)
+    # Fully transparent pixels are blanked, or the file would still hold the background that it seems to drop.
+    planes = [np.full(alpha.shape, level, colours.dtype) for level in black]
+    planes = [cv2.copyTo(own, alpha, blank) for own, blank in zip(cv2.split(colours), planes, strict=True)]
+    return cv2.merge([*planes, alpha if colours.dtype == np.uint8 else alpha * np.uint16(257)])
 
 
 def _mark(picture: np.ndarray, mask: np.ndarray, tint: np.ndarray) -> None:

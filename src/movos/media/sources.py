@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sized
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,17 @@ from PIL import Image, ImageSequence
 from movos.errors import MovosError
 from movos.media.frames import DEFAULT_RATE, Frame, Source
 from movos.media.numbering import frame_name
-from movos.media.pictures import PICTURE_SUFFIXES, check_size, open_picture, pictures_by_stem, read_picture, to_rgb
+from movos.media.pictures import (
+    PICTURE_SUFFIXES,
+    as_shown,
+    check_size,
+    has_16_bits,
+    open_picture,
+    open_upright,
+    pictures_by_stem,
+    read_16_bits,
+    read_picture,
+)
 from movos.media.video_reader import open_video
 
 
@@ -21,7 +32,7 @@ def open_source(source: str | os.PathLike[str] | Iterable[Any]) -> Source:
     if not isinstance(source, str | os.PathLike):
         is_one_picture = isinstance(source, Image.Image) or getattr(source, "shape", ())[2:] == (3,)
         arrays = enumerate([source] if is_one_picture else source)
-        frames = _untimed((frame_name(index), _checked(array, index)) for index, array in arrays)
+        frames = _untimed((frame_name(index), *_checked(array, index)) for index, array in arrays)
         return Source(frames, is_live=not isinstance(source, Sized))
     # Frames are read later, when a program such as Hydra may have changed the working directory.
     path = Path(source).expanduser().absolute()
@@ -33,9 +44,25 @@ def open_source(source: str | os.PathLike[str] | Iterable[Any]) -> Source:
         return Source(_animation(path), count)
     pictures = pictures_by_stem(path) if path.is_dir() else {path.stem: path}
     if not pictures:
-        raise MovosError(f"{path} holds no pictures. Give a folder of frames, or name the videos in it one by one.")
-    frames = _untimed((stem, read_picture(file)) for stem, file in pictures.items())
-    return Source(frames, len(pictures), tuple(pictures.values()))
+        raise MovosError(
+            f"{path} holds no pictures that movos reads. Give PNG, JPEG or TIFF frames, or name videos one by one."
+        )
+    files = tuple(pictures.values())
+    frames = _untimed((file.stem, *as_shown(open_upright(file), file)) for file in files)
+    return Source(frames, len(files), files, originals=partial(_originals, files), is_deep=_is_deep(files))
+
+
+def _originals(files: Iterable[Path]) -> Iterator[Frame]:
+    return _untimed((file.stem, read_16_bits(file), None) for file in files)
+
+
+def _is_deep(files: tuple[Path, ...]) -> bool:
+    """Cameras for science store 8 to 12 bits in 16 without saying so, and the frames then look black."""
+    if not has_16_bits(files[0]):
+        return False
+    if all(read_picture(file).max() < 16 for file in files) and read_16_bits(files[0]).any():
+        raise MovosError(f"{files[0]} has 16 bits, but no frame uses more than 12, so all look black. Brighten them.")
+    return True
 
 
 def _animation_length(path: Path) -> int:
@@ -49,21 +76,24 @@ def _animation(path: Path) -> Iterator[Frame]:
     time = Fraction(0)
     with open_picture(path) as picture:
         for index, page in enumerate(ImageSequence.Iterator(picture)):
-            image = to_rgb(page)
+            image, alpha = as_shown(page, path)
             duration = Fraction(round(page.info.get("duration", 0)), 1000) or 1 / DEFAULT_RATE
-            yield Frame(image, frame_name(index), time, duration)
+            yield Frame(image, frame_name(index), time, duration, alpha)
             time += duration
 
 
-def _untimed(pictures: Iterable[tuple[str, np.ndarray]]) -> Iterator[Frame]:
-    for index, (name, image) in enumerate(pictures):
-        yield Frame(image, name, index / DEFAULT_RATE, 1 / DEFAULT_RATE)
+def _untimed(pictures: Iterable[tuple[str, np.ndarray, np.ndarray | None]]) -> Iterator[Frame]:
+    for index, (name, image, alpha) in enumerate(pictures):
+        yield Frame(image, name, index / DEFAULT_RATE, 1 / DEFAULT_RATE, alpha)
 
 
-def _checked(array: Any, index: int) -> np.ndarray:
-    # A copy, because cameras fill the same buffer again while this frame waits for the next.
-    image = to_rgb(array) if isinstance(array, Image.Image) else np.array(array, order="C")
+def _checked(array: Any, index: int) -> tuple[np.ndarray, np.ndarray | None]:
+    if isinstance(array, Image.Image):
+        image, alpha = as_shown(array, f"Frame {index}")
+    else:
+        # A copy, because cameras fill the same buffer again while this frame waits for the next.
+        image, alpha = np.array(array, order="C"), None
     if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
         raise MovosError(f"Frame {index} is {image.dtype} of shape {image.shape}. Give (height, width, 3) uint8 RGB.")
     check_size(image.shape[0], image.shape[1], f"Frame {index}")
-    return image
+    return image, alpha
