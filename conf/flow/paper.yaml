@@ -1,3 +1,2 @@
-# RAFT, or DIS with backbone.pretrained=false: a run from scratch downloads nothing.
-_target_: movos.flow.estimators.paper_estimator
-pretrained: ${oc.select:backbone.pretrained,true}
+# The estimator of the paper's recipes.
+defaults: [raft]

@@ -13,7 +13,7 @@ IMAGES, MASKS = scene(3, 128)
 # Only the length of each run is cut. The data set that it needs is the generated one.
 BRIEF = {
     "train": "data=synthetic data.videos.clips=2 data.stills.count=2 benchmark=none data.batch_size=2 data.workers=0 "
-    "backbone.pretrained=false size=64 trainer.max_steps=1",
+    "backbone.pretrained=false flow=dis size=64 trainer.max_steps=1",
     "eval": "benchmark=synthetic benchmark.clips=1 benchmark.frames=4 engine=torch logger=csv",
     "segment": "--engine torch",
 }

@@ -9,11 +9,17 @@ from movos.files import write_json
 from movos.metrics.report import build_report
 from movos.sweeps.records import RunRecord, SweepRecord
 
+COLUMNS = ["sequences", "stride", "weights", "engine", "precision"]
+SETUP = {"sequences": 20, "stride": 1, "weights": "fast", "weights_hash": "0123abcd" * 8}
+SETUP |= {"engine": "openvino", "precision": "float32"}
 
-def add_run(folder, overrides, score=None, status="finished"):
+
+def add_run(folder, overrides, score=None, status="finished", frames=1336, **setup):
+    """By default on as much as DAVIS 2016 val has."""
     RunRecord("eval", overrides, ".", 0, status=status).write(folder)
     if score is not None:
-        write_json(folder / "scores.json", build_report({"clip": [(score, score)]}))
+        report = build_report({"clip": [(score, score)] * frames})
+        write_json(folder / "scores.json", report | {"setup": SETUP | setup})
 
 
 @pytest.fixture
@@ -38,20 +44,54 @@ def test_rows_have_mean_spread_status_and_the_papers_figure(sweep):
     assert (flow.mean("JF"), flow.spread("JF"), flow.paper) == (pytest.approx(82), pytest.approx(8**0.5), {"JF": 86.1})
     assert (image.mean("JF"), image.spread("JF"), image.status) == (pytest.approx(70), None, "1 finished, 1 failed")
     assert (selection.mean("JF"), selection.status) == (None, "1 unfinished, 1 missing")
-    assert (rows["protocol=flow benchmark=fbms"].status, rows["protocol=flow benchmark=fbms"].paper) == (
-        "not run",
-        {"J_mean": 79.9},
-    )
+    assert (rows["protocol=flow benchmark=fbms"].status, rows["protocol=flow benchmark=fbms"].paper) == ("not run", {})
+    assert flow.setup == dict(zip(COLUMNS, [20, 1, "fast (0123abcd)", "openvino", "float32"], strict=True))
+
+
+@pytest.mark.parametrize("part", [{"stride": 4}, {"sequences": 19}, {"sequences": 30}, {"frames": 200}])
+def test_no_papers_figure_stands_beside_a_part_of_the_benchmark(part, movos, tmp_path):
+    add_run(tmp_path, {"table": "tmo_table3", "benchmark": "davis16", "protocol": "flow"}, 0.5, **part)
+    movos("table", tmp_path)
+    assert [row.paper for row in read_sweep(tmp_path) if row.paper] == []
+    assert [path.name for path in tmp_path.glob("table/table.*") if "86.1" in path.read_text()] == []
+
+
+def test_seeds_that_ran_differently_are_not_averaged(tmp_path):
+    for seed, (score, precision) in enumerate([(0.5, "float32"), (0.6, "int8"), (0.7, "float32")]):
+        add_run(tmp_path / str(seed), {"seed": str(seed)}, score, precision=precision, weights_hash=str(seed) * 64)
+    assert [
+        (row.label, round(row.mean("JF")), row.setup["precision"], row.setup["weights"]) for row in read_sweep(tmp_path)
+    ] == [
+        ("all seed=0,2", 60, "float32", "fast (00000000 22222222)"),
+        ("all seed=1", 60, "int8", "fast (11111111)"),
+    ]
+
+
+def test_only_a_tables_own_files_are_replaced(sweep, movos, tmp_path):
+    (folder := tmp_path / "paper").mkdir()
+    (folder / "table.tex").write_text("mine")
+    with pytest.raises(SystemExit, match=r"table\.tex is not as `movos table` wrote it"):
+        movos("table", sweep, "-o", folder)
+    assert {path.name: path.read_text() for path in folder.iterdir()} == {"table.tex": "mine"}
+    movos("table", sweep, "-o", folder, "--overwrite")
+    movos("table", sweep, "-o", folder, "--figures", "JF")
+    assert "J mean" not in (folder / "table.md").read_text()
+    (folder / "table.md").write_text("edited")
+    with pytest.raises(SystemExit, match=r"table\.md is not as"):
+        movos("table", sweep, "-o", folder)
 
 
 def test_three_formats_and_a_plot(sweep, movos, capsys):
     movos("table", sweep, "--figures", "JF")
     markdown, latex = ((sweep / "table" / name).read_text() for name in ("table.md", "table.tex"))
     assert capsys.readouterr().out == markdown
-    assert "| 82.0 ± 2.8 | 86.1 | 2 finished |" in " ".join(markdown.split())
-    assert r"protocol=flow benchmark=davis16 & 82.0 $\pm$ 2.8 & 86.1 & 2 finished \\" in latex
+    assert "| 82.0 ± 2.8 | 86.1 | 2 finished | 20 | 1 | fast (0123abcd) | openvino | float32 |" in " ".join(
+        markdown.split()
+    )
+    assert r"protocol=flow benchmark=davis16 & 82.0 $\pm$ 2.8 & 86.1 & 2 finished & 20 & 1 & fast (0123abcd)" in latex
     first = next(csv.DictReader((sweep / "table/table.csv").read_text().splitlines()))
     assert (float(first["JF"]), first["JF_paper"]) == (pytest.approx(82), "86.1")
+    assert [first[key] for key in COLUMNS] == ["20", "1", "fast (0123abcd)", "openvino", "float32"]
     assert (sweep / "table/scores.png").stat().st_size > 5000
 
 

@@ -3,7 +3,7 @@ from hydra import compose, initialize_config_dir
 from support import ROOT, SMALL, logged, scores
 
 from movos.commands.building import build
-from movos.commands.config_checks import check_config
+from movos.commands.config_checks import check_arguments, check_config, check_keys
 from movos.commands.launch import register_resolvers
 from movos.inference.crf_predictor import CRF_ROWS
 from movos.inference.weights import load_weights
@@ -32,6 +32,8 @@ def test_every_option_composes_and_every_experiment_runs(group, option, movos, t
         assert (config.hydra.launcher.tasks_per_node, config.hydra.launcher.max_num_timeout > 0) == (1, True)
         return
     check_config(config)
+    check_keys(config, command, {})
+    check_arguments(config)
     if group in {"benchmark", "crf", "flow", "logger", "tracker", "tta"}:
         assert (build(config[group]) is None) == (option == "none" and group != "tta")
     if group != "exp":
@@ -46,6 +48,7 @@ def test_every_option_composes_and_every_experiment_runs(group, option, movos, t
         "benchmark=synthetic",
         *SMALL[:2],
         "backbone.pretrained=false",
+        "flow=dis",
         "size=64",
         "inference.size=64",
     ]
@@ -64,6 +67,47 @@ def test_an_own_experiment_takes_effect_however_it_starts(start, movos, tmp_path
     # The run ends at once, and how shows whether the file had its effect.
     with pytest.raises(SystemExit, match="Start its file with" if start is None else "max_steps is -7"):
         movos("train", "--config-dir", tmp_path, "+exp=own", *SMALL, f"hydra.run.dir={tmp_path}/run")
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "message"),
+    [
+        ("train", "optimization: {optimizer: {lr: 1}}", r"no option optimization\. Did you mean optimisation\?"),
+        ("train", "optimisation: {optimiser: {lr: 1}}", r"Did you mean optimisation\.optimizer\?"),
+        ("train", "optimisation: {optimizer: {weight_dekay: 1}}", r"mean optimisation\.optimizer\.weight_decay\?"),
+        ("train", "optimisation: {loss: {margin: 1}}", r"no option margin in optimisation\.loss"),
+        ("train", "max_steps: 3", r"Did you mean trainer\.max_steps\?"),
+        ("train", "trainer: {gradient_clip: 1}", r"Did you mean trainer\.gradient_clip_val\?"),
+        ("train", "backbone: {pretraind: true}", r"Did you mean backbone\.pretrained\?"),
+        ("train", "backbone: {_target_: torch.nn.Identity}", "chosen by its name"),
+        ("train", "data: {stride: 2}", r"data\.stride would have no effect"),
+        ("train", "crf: {refiner: sam2}", "no crf is chosen"),
+        ("eval", "size: 64", r"Did you mean inference\.size\?"),
+        ("eval", "inference: {sise: 64}", r"Did you mean inference\.size\?"),
+        ("eval", "network: {_target_: torch.nn.Identity}", "no option network"),
+        ("flow", "paths: {davis16: here}", r"Did you mean paths\.davis17\?"),
+    ],
+)
+def test_a_key_that_nothing_reads_is_refused_with_the_nearest(command, options, message, movos, tmp_path):
+    (tmp_path / "exp").mkdir()
+    (tmp_path / "exp/own.yaml").write_text(f"# @package _global_\n{options}\n")
+    brief = [*SMALL, "trainer.max_steps=0"] if command == "train" else []
+    with pytest.raises(SystemExit, match=message):
+        movos(command, "--config-dir", tmp_path, "+exp=own", *brief, f"hydra.run.dir={tmp_path}/run")
+
+
+def test_keys_that_an_interpolation_or_lightning_reads_are_taken(movos, tmp_path):
+    options = ["+mine.steps=0", "trainer.max_steps=${mine.steps}", "+paths.name=a", "paths.output=${.name}"]
+    options += ["+tag=b", f"hydra.run.dir={tmp_path}/${{tag}}", "+trainer.gradient_clip_val=1", "benchmark=none"]
+    options += ["+narrow=8", "network.width=${oc.select:narrow,4}", "data.hold_out_every=null"]
+    movos("train", "+exp=demo", *SMALL[:2], "logger=csv", *options)
+    assert load_weights(tmp_path / "b/weights.safetensors").network.settings["width"] == 8
+
+
+def test_a_random_start_changes_nothing_else_of_a_papers_recipe():
+    assert (
+        config_of("train", "+exp=tmo_rn101", "backbone.pretrained=false").flow == config_of("train", "flow=raft").flow
+    )
 
 
 def test_the_papers_recipe():

@@ -1,14 +1,18 @@
 import re
+import sys
 
 import numpy as np
 import pytest
 import torch
 from support import FROZEN, SMALL, assert_same_weights, logged, process, save_all, scene, scores
 
+from movos import MovosError
 from movos.data.synthetic import SyntheticStills
+from movos.files import file_hash
 from movos.flow.estimators import Dis
-from movos.inference.weights import load_weights
+from movos.inference.weights import Weights, load_weights
 from movos.models.backbones import create_backbone
+from movos.runtime.hardware import is_x86
 
 
 def test_the_demo_network_learns(movos, tmp_path):
@@ -94,6 +98,9 @@ def test_unrelated_videos_may_share_a_black_frame(movos, tmp_path):
         ("trainer.devices=0", "trainer options do not fit"),
         ("+trainer.max_step=1", "There is no option max_step"),
         ("optimisation.optimizer.lr=-1e-3", r"lr is -0\.001\. Make it 0 or more"),
+        ("trainer.precision=bf16-true", "Use bf16-mixed"),
+        ("trainer.precision=16-true", "Use bf16-mixed"),
+        ("trainer.precision=half", "Use bf16-mixed"),
         ("trainer.max_steps=-1", "max_steps is -1"),
         ("trainer.save_every=0", r"save_every is 0\. Make it 1 or more"),
     ],
@@ -126,6 +133,50 @@ def test_evaluation_uses_the_flow_that_the_weights_record(movos, tmp_path):
     movos("eval", *options, *SMALL[-2:], f"hydra.run.dir={tmp_path}/eval")
     movos("flow", *options[1:], "flow=dis_steady", f"hydra.run.dir={tmp_path}/flow")
     assert len(list((tmp_path / "cache/flow").iterdir())) == 1
+
+
+def test_a_score_says_what_it_is_and_all_caches_follow_paths_cache(demo_weights, movos, tmp_path, monkeypatch):
+    monkeypatch.setenv("MOVOS_CACHE", str(tmp_path / "default"))
+    options = ["benchmark=synthetic", "benchmark.clips=3", "stride=4", "trainer.accelerator=cpu", "logger=csv"]
+    movos("eval", f"weights={demo_weights}", *options, f"paths.cache={tmp_path}/own", f"hydra.run.dir={tmp_path}/run")
+    engine = "openvino" if is_x86() else "torch"
+    assert scores(tmp_path / "run")["setup"] == {
+        **{"sequences": 3, "stride": 4, "weights": str(demo_weights), "weights_hash": file_hash(demo_weights)},
+        **{"device": "cpu", "engine": engine, "precision": "float32"},
+    }
+    assert ((tmp_path / "default").exists(), (tmp_path / "own/graphs").is_dir()) == (False, is_x86())
+
+
+OWN_CLASSES = """
+from movos.flow.estimators import Dis
+from movos.models.motion_as_option import PaperNetwork
+
+class Inverted(PaperNetwork):
+    def decode(self, appearance, motion):
+        return -super().decode(appearance, motion)
+
+class Still(Dis):
+    def field(self, first, second):
+        return 0 * super().field(first, second)
+"""
+
+
+def test_the_class_that_the_config_names_runs_or_the_run_is_refused(demo_weights, movos, tmp_path, monkeypatch):
+    (tmp_path / "own_classes.py").write_text(OWN_CLASSES)
+    monkeypatch.syspath_prepend(tmp_path)
+    inverted, still = "network._target_=own_classes.Inverted", "flow._target_=own_classes.Still"
+    for options in ([inverted], [inverted, f"weights={demo_weights}"], [still]):
+        with pytest.raises(SystemExit, match="is not one of movos's own classes"):
+            movos("train", *FROZEN, *options, "trainer.max_steps=1", f"hydra.run.dir={tmp_path}/train")
+    assert not (tmp_path / "train/checkpoints").exists()
+    stock = load_weights(demo_weights)
+    with pytest.raises(MovosError, match="Inverted is not one of"):
+        Weights(sys.modules["own_classes"].Inverted("tiny", False, 8), stock.flow, stock.recipe).model()
+    # The first fills the flow cache, which the subclass must not take for its own.
+    for name, flow in (("dis", ["flow=dis"]), ("own", ["flow=dis", still]), ("frozen", ["flow=frozen"])):
+        options = [f"weights={demo_weights}", "benchmark=synthetic", "protocol=flow", *SMALL[2:4], *SMALL[-2:]]
+        movos("eval", *options, *flow, f"hydra.run.dir={tmp_path}/{name}")
+    assert scores(tmp_path / "own")["JF"] == scores(tmp_path / "frozen")["JF"] != scores(tmp_path / "dis")["JF"]
 
 
 def test_cached_views_train_like_fresh_ones(movos, tmp_path):

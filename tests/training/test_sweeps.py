@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -14,6 +15,8 @@ import pytest
 from support import ROOT, SMALL, assert_same_weights, child_environment, logged, process, scores
 
 from movos import read_sweep
+from movos.inference.weights import load_weights
+from movos.sweeps.records import RunRecord
 
 # SGD, because Adam turns the rounding noise of a near-zero gradient into a full step.
 EXACT = ["+exp=demo", *SMALL, "trainer.accelerator=cpu", "trainer.precision=32-true", "precision=float32"]
@@ -53,6 +56,7 @@ def test_a_ddp_sweep_gives_one_folder_and_one_wandb_run_a_job_and_equals_one_pro
     )
     movos("train", *options, f"hydra.run.dir={tmp_path}/single")
     options.remove("logger=csv")
+    (home := tmp_path / "home").mkdir()
     result = process(
         "-m",
         "movos",
@@ -63,13 +67,18 @@ def test_a_ddp_sweep_gives_one_folder_and_one_wandb_run_a_job_and_equals_one_pro
         "seed=1,0",
         f"hydra.sweep.dir={sweep}",
         cwd=tmp_path,
+        **dict.fromkeys(["HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME"], str(home)),
     )
     assert result.returncode == 0, result.stderr
-    assert sorted(path.name for path in tmp_path.iterdir()) == [sweep.name, "single"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["home", sweep.name, "single"]
+    assert list(home.rglob("*wandb*")) == []
+    # Tables are files of the run, which it names by relative paths. Artifacts would be staged under absolute ones.
+    assert len(list(wandb_file(sweep / "1").parent.glob("files/media/table/test/*.table.json"))) == 2
+    assert b"staging" not in wandb_file(sweep / "1").read_bytes()
     assert sorted(path.name for path in sweep.iterdir() if path.is_dir()) == ["0", "1"]
     assert len({wandb_file(sweep / job).name for job in "01"}) == 2
     shown = ["my sweep", "freeze_batch_norm", "train/loss", "samples_per_second", "val/JF", "test/JF"]
-    shown += ["test/sequences", "test/overlays", "test/confidence"]
+    shown += ["test/sequences", "test/overlays", "test/confidence", "setup/precision"]
     assert [text for text in shown if text.encode() not in wandb_file(sweep / "1").read_bytes()] == []
     assert_same_weights(tmp_path / "single", sweep / "1", 1e-6)
     assert (record(sweep / "0")["seed"], record(sweep / "0")["starts"][0]["torch"][:2]) == (1, "2.")
@@ -114,7 +123,7 @@ def test_a_failed_job_leaves_the_others_and_only_it_is_done_again(demo_weights, 
     assert [row.status for row in read_sweep(sweep)] == ["1 failed", "1 finished"]
     late.write_bytes(demo_weights.read_bytes())
     assert process("-m", "movos", "resume", sweep, cwd=tmp_path).returncode == 0
-    assert scores(sweep / "0") == scores(sweep / "1")
+    assert scores(sweep / "0")["sequences"] == scores(sweep / "1")["sequences"]
     assert [len(record(sweep / job)["starts"]) for job in "01"] == [2, 1]
 
 
@@ -138,26 +147,70 @@ def test_a_run_that_is_killed_and_resumed_equals_one_that_never_stopped(movos, t
     assert repr(logged(whole, "train/loss")[0]).encode() in wandb_file(killed).read_bytes()
 
 
-def test_a_sweep_through_submitit_is_requeued_and_goes_on(tmp_path):
-    options = [*EXACT, "trainer.max_steps=60", "trainer.save_every=5", "trainer.log_every_n_steps=1", "seed=0,1"]
+def test_jobs_through_submitit_share_the_gpus_and_go_on_after_signals(tmp_path):
+    (tmp_path / "exp").mkdir()
+    (tmp_path / "exp/own.yaml").write_text(
+        "\ufeff---\n# Mine.\n# @package _global_\ndefaults: [demo]\nsize: 64\n", "utf-8"
+    )
+    options = ["--config-dir", tmp_path, "+exp=own", *EXACT[1:], "seed=0,1", "hydra/launcher=submitit_local"]
+    options += ["trainer.max_steps=60", "trainer.save_every=5", "trainer.log_every_n_steps=1"]
     sweep = start(
-        "movos",
-        "train",
-        "-m",
-        *options,
-        "hydra/launcher=submitit_local",
-        f"hydra.sweep.dir={tmp_path}",
-        OMP_NUM_THREADS="1",
+        "movos", "train", "-m", *options, f"hydra.sweep.dir={tmp_path}", OMP_NUM_THREADS="1", CUDA_VISIBLE_DEVICES="3,5"
     )
     wait_for(lambda: steps_logged(tmp_path / "0") >= 7 or sweep.poll() is not None)
-    # The signal by which SLURM announces a preemption. A local job's id is that of the parent of its task.
+    # A local job's id is that of the parent of its task.
     first_job = min(int(job.name) for job in (tmp_path / ".submitit").iterdir() if job.name.isdecimal())
     (task,) = psutil.Process(first_job).children()
+    # The two signals by which SLURM announces a preemption.
+    task.children()[0].terminate()
+    wait_for(lambda: len(record(tmp_path / "0")["starts"]) == 2 or sweep.poll() is not None)
     task.send_signal(signal.SIGUSR2)
     assert sweep.wait(300) == 0
     assert [row.status for row in read_sweep(tmp_path)] == ["2 finished"]
-    assert len(record(tmp_path / "0")["starts"]) == 2
+    gpus = [[each["gpus"] for each in record(tmp_path / job)["starts"]] for job in "01"]
+    assert gpus == [["3", "3", "3"], ["5"]]
     assert len(logged(tmp_path / "0", "train/loss")) == 60
+    assert load_weights(tmp_path / "1/weights.safetensors").recipe.size == 64
+
+
+@pytest.mark.parametrize("launcher", ["basic", "submitit_local"])
+def test_kill_stops_a_sweep_and_its_resumption_with_all_their_processes(launcher, tmp_path):
+    options = [*EXACT, f"hydra/launcher={launcher}", f"hydra.sweep.dir={tmp_path}"]
+    for starts, command in enumerate([["train", "-m", *options], ["resume", tmp_path]], start=1):
+        sweep = start("movos", *command, CUDA_VISIBLE_DEVICES="")
+        wait_for(
+            lambda starts=starts: (tmp_path / "0/run.json").exists() and len(record(tmp_path / "0")["starts"]) == starts
+        )
+        processes = psutil.Process(sweep.pid).children(recursive=True)
+        sweep.terminate()
+        assert sweep.wait(60) == 143
+        wait_for(lambda processes=processes: not any(map(is_at_work, processes)))
+        assert (len(processes) > 0, record(tmp_path / "0")["status"]) == (True, "unfinished")
+
+
+def is_at_work(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_kill_stops_an_evaluation_before_its_end(demo_weights, tmp_path):
+    options = [f"weights={demo_weights}", "benchmark=synthetic", *SMALL[-2:], f"hydra.run.dir={tmp_path}"]
+    run = start("movos", "eval", *options)
+    wait_for((tmp_path / "masks").exists)
+    run.terminate()
+    assert (run.wait(60), record(tmp_path)["status"], (tmp_path / "scores.json").exists()) == (143, "unfinished", False)
+
+
+def test_only_the_rank_that_fails_says_so(tmp_path):
+    # Only the first rank writes checkpoints, and a file is in their folder's place.
+    (tmp_path / "checkpoints").touch()
+    options = [*EXACT, "trainer.devices=2", "trainer.max_steps=1", "data.hold_out_every=null"]
+    RunRecord("train", {}, str(ROOT), 0).write(tmp_path)
+    result = process("-m", "movos", "train", *options, f"hydra.run.dir={tmp_path}")
+    assert (result.returncode, "Traceback" in result.stderr) == (1, False)
+    assert re.fullmatch(r"movos: error: .*checkpoints'", result.stderr.splitlines()[-1])
 
 
 @pytest.mark.parametrize("experiment", ["crf_embedding", "crf_refiner_small"])

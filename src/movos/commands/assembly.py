@@ -13,8 +13,8 @@ from movos.inference.evaluation import Method
 from movos.inference.model import finds_objects
 from movos.inference.recipe import Recipe
 from movos.inference.weights import Weights
-from movos.models.pretrained import read_tensors
 from movos.sweeps.records import RunRecord
+from movos.training import runs
 from movos.training.base_module import BaseModule, Optimisation
 from movos.training.crf_module import CrfModule
 from movos.training.motion_module import MotionModule
@@ -32,12 +32,11 @@ def build_module(config: DictConfig, weights: Weights, optimisation: Optimisatio
 
 
 @contextmanager
-def open_trainer(
-    config: DictConfig, folder: Path, record: RunRecord | None, checkpoint: Path | None = None
-) -> Iterator[Any]:
+def open_trainer(config: DictConfig, folder: Path, record: RunRecord | None, first_step: int = 0) -> Iterator[Any]:
     loggers: Any = nullcontext([])
     if config.logger and record:
-        first_step = read_tensors(checkpoint)["global_step"] if checkpoint else 0
         loggers = build(config.logger).loggers(folder, record, OmegaConf.to_container(config, resolve=True), first_step)
     with loggers as opened:
-        yield build(config.trainer, folder=folder, loggers=opened)
+        trainer = build(config.trainer, folder=folder, loggers=opened)
+        with runs.failing_together(trainer):
+            yield trainer

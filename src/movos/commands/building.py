@@ -1,6 +1,9 @@
 """From a config to the object that it describes."""
 
+import pkgutil
 import re
+from collections.abc import Mapping
+from inspect import Parameter, signature
 from typing import Any
 
 import hydra
@@ -19,3 +22,15 @@ def build(config: Any, **arguments: Any) -> Any:
         if match := re.search(r"unexpected keyword argument \W+(\w+)", str(error)):
             raise MovosError(f"There is no option {match[1]}. Add --cfg job to list the options.") from None
         raise
+
+
+def located(target: str) -> Any:
+    """The class or the function that a `_target_` names."""
+    try:
+        return pkgutil.resolve_name(target)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise MovosError(f"Cannot import {target} ({error}). Check the name, and that PYTHONPATH has it.") from error
+
+
+def parameters_of(target: str) -> Mapping[str, Parameter]:
+    return signature(located(target)).parameters

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from movos.commands.failures import plain_failures
 from movos.errors import MovosError
+from movos.files import replacing
 
 
 def frame_size(text: str) -> tuple[int, int]:
@@ -38,7 +39,8 @@ def main() -> None:
 
         from movos.inference.export import export
 
-        export(model, check_protocol(options.protocol), options.frame, output)
+        with replacing(output, options.overwrite) as scratch:
+            export(model, check_protocol(options.protocol), options.frame, scratch)
 
 
 if __name__ == "__main__":

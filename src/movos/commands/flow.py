@@ -4,12 +4,13 @@ from omegaconf import DictConfig
 
 from movos.commands.building import build
 from movos.commands.launch import launch
+from movos.commands.staleness import data_cache
 
 
 def run(config: DictConfig) -> None:
     from movos.data.flow_cache import FlowCache
 
-    flows = FlowCache(build(config.flow), config.paths.cache)
+    flows = FlowCache(build(config.flow), data_cache(config))
     frames = [(clip, stem) for clip in build(config.benchmark).load() for stem in clip.frames]
     computed = flows.fill(frames, config.workers)
     print(f"Computed {computed} flow pictures, and {len(frames) - computed} were already there, in {flows.folder}")

@@ -3,38 +3,53 @@
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from importlib import import_module
 from pathlib import Path
 
+from hydra.core.utils import env_override
 from omegaconf import DictConfig
 
+from movos.commands import staleness
+from movos.commands.config_checks import check_arguments
 from movos.commands.run_folder import is_first_rank, locked
-from movos.files import file_hash
+from movos.sweeps.inputs import Input
 from movos.sweeps.records import RunRecord, environment
-
-
-def is_finished(config: DictConfig, folder: Path) -> bool:
-    record = RunRecord.read(folder)
-    return record is not None and record.status == "finished" and record.weights == _scored_weights(config, record)
 
 
 def execute(config: DictConfig, folder: Path, command: str) -> None:
     run = import_module(f"movos.commands.{command}").run
-    if command == "train" and is_finished(config, folder):
-        print(f"{folder} is finished already.")
-    elif not is_first_rank():
-        run(config, folder, None)
-    else:
-        with locked(folder), _recorded(config, folder) as record:
-            run(config, folder, record)
+    record, inputs = RunRecord.read(folder), {}
+    if record and (is_first_rank() or record.status == "finished"):
+        inputs = staleness.current_inputs(config, folder, record)
+        changed = staleness.changes(record, inputs)
+        staleness.check_training(record, folder, changed)
+        if record.status == "finished" and changed:
+            kept = "it keeps its weights, and does only its test again" if record.is_trained else "it is scored again"
+            print(f"{folder} is finished, but {' and '.join(changed)} changed since, so {kept}.")
+        elif record.status == "finished" and (command == "train" or record.group):
+            print(f"{folder} is finished already.")
+            return
+    with own_cache(config):
+        if is_first_rank():
+            with locked(folder), _recorded(folder, inputs) as record:
+                check_arguments(config)
+                run(config, folder, record)
+        else:
+            run(config, folder, None)
+
+
+def own_cache(config: DictConfig) -> AbstractContextManager[None]:
+    """Makes `paths.cache` the cache of everything, such as compiled graphs and the tracker's waiting frames."""
+    return env_override({"MOVOS_CACHE": str(Path(config.paths.cache).expanduser().absolute())})
 
 
 @contextmanager
-def _recorded(config: DictConfig, folder: Path) -> Iterator[RunRecord]:
+def _recorded(folder: Path, inputs: dict[str, Input]) -> Iterator[RunRecord]:
     record = RunRecord.read(folder)
     assert record is not None
-    record.status, record.error, record.weights = "unfinished", None, _scored_weights(config, record)
+    staleness.note_inputs(record, folder, inputs)
+    record.trained, record.status, record.error = record.is_trained, "unfinished", None
     record.starts.append(environment())
     record.write(folder)
     handlers = (
@@ -48,6 +63,8 @@ def _recorded(config: DictConfig, folder: Path) -> Iterator[RunRecord]:
         handler.setFormatter(logging.Formatter("[%(asctime)s] %(message)s"))
         log.addHandler(handler)
     try:
+        if record.trained_by_earlier_code:
+            log.info("Earlier code did training in this folder, as its tables will say. A new folder trains anew.")
         yield record
         record.status = "finished"
     except SystemExit as stop:
@@ -62,8 +79,3 @@ def _recorded(config: DictConfig, folder: Path) -> Iterator[RunRecord]:
             handler.close()
         log.propagate = True
         record.write(folder)
-
-
-def _scored_weights(config: DictConfig, record: RunRecord) -> str | None:
-    path = Path(str(config.weights)).expanduser()
-    return file_hash(path) if record.command == "eval" and path.is_file() else None

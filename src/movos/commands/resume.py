@@ -2,14 +2,13 @@
 
 import argparse
 import os
-import subprocess
 import sys
 from pathlib import Path
 
-from omegaconf import DictConfig, OmegaConf
-
 from movos.commands import jobs
 from movos.commands.config_errors import explained_failures
+from movos.commands.earlier_runs import stored_config
+from movos.commands.launch import launch
 from movos.commands.overrides import quoted
 from movos.errors import MovosError
 from movos.sweeps.records import CONFIG, RunRecord, SweepRecord
@@ -27,15 +26,15 @@ def main() -> None:
             # Hydra wants all overrides in one unbroken run.
             place = next((i for i, each in enumerate(arguments) if "=" in each and each[0] != "-"), len(arguments))
             arguments.insert(place, f"hydra.sweep.dir={quoted(folder)}")
-            command = [sys.executable, "-m", f"movos.commands.{sweep.command}", *arguments]
-            sys.exit(subprocess.run(command, cwd=sweep.directory).returncode)
+            os.chdir(sweep.directory)
+            sys.argv[1:] = arguments
+            launch(sweep.command)
+            return
         record = RunRecord.read(folder)
         if record is None or not (folder / CONFIG).is_file():
             raise MovosError(f"{folder} holds no run or sweep to go on with. Start it with its own command.")
         os.chdir(record.directory)
-        config = OmegaConf.load(folder / CONFIG)
-        assert isinstance(config, DictConfig)
-        jobs.execute(config, folder, record.command)
+        jobs.execute(stored_config(folder), folder, record.command)
 
 
 if __name__ == "__main__":

@@ -5,12 +5,15 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from inspect import Parameter
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 from omegaconf import DictConfig, OmegaConf
 
+from movos.commands.building import parameters_of
+from movos.commands.earlier_runs import stored_config
 from movos.commands.overrides import flattened
 from movos.errors import MovosError
 from movos.files import write_text
@@ -31,14 +34,15 @@ def claim(config: DictConfig, folder: Path, record: RunRecord) -> None:
     """Writes the record and the config, unless the folder holds another run or files of the user's."""
     earlier = RunRecord.read(folder)
     is_extended = bool(config.get("resume")) and Path(config.resume).resolve().is_relative_to(folder.resolve())
-    difference = _difference(config, folder) if earlier and not is_extended else None
-    if difference and holder(folder):
+    difference = _difference(config, folder) if earlier else None
+    if difference and holder(folder) and not is_extended:
         raise MovosError(f"{folder} holds another run, with {difference}. Choose another folder, or delete that one.")
     if not is_first_rank():
         return
-    if earlier and not difference:
-        status = "unfinished" if is_extended else earlier.status
-        record = replace(earlier, overrides=record.overrides, directory=record.directory, status=status)
+    if earlier and (is_extended or not difference):
+        record = replace(earlier, overrides=record.overrides, directory=record.directory)
+        if difference:
+            record = replace(record, status="unfinished", trained=False, inputs={})
     elif not (earlier or is_extended) and (taken := _present(folder, (*_RESULTS, CONFIG))):
         raise MovosError(f"{folder} holds {taken}, which this run would replace. Choose another folder.")
     with locked(folder):
@@ -87,9 +91,13 @@ def _difference(config: DictConfig, folder: Path) -> str | None:
     if not (folder / CONFIG).is_file():
         return None
     before, now = (
-        essential(flattened(OmegaConf.to_container(each, resolve=True)))
-        for each in (OmegaConf.load(folder / CONFIG), config)
+        essential(flattened(OmegaConf.to_container(each, resolve=True))) for each in (stored_config(folder), config)
     )
+    for key in now.keys() - before.keys():
+        # An option that a later release lists in its configs had its class's default until then.
+        node, _, name = key.rpartition(".")
+        if (target := before.get(f"{node}._target_")) and name in (parameters := parameters_of(target)):
+            before[key] = None if parameters[name].default is Parameter.empty else parameters[name].default
     differing = (key for key in before | now if before.get(key) != now.get(key))
     return next((f"{key}={before.get(key)} and not {now.get(key)}" for key in differing), None)
 

@@ -1,6 +1,7 @@
 """The jobs that a sweep plans, noted before any starts, for `movos resume` and the missing rows of `movos table`."""
 
 import sys
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -8,10 +9,11 @@ from typing import Any
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from hydra.experimental.callback import Callback
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from movos.commands.failures import plain_failures
 from movos.commands.overrides import as_typed
+from movos.commands.processes import prepare_sweep
 from movos.commands.run_folder import essential, holder
 from movos.errors import MovosError
 from movos.sweeps.records import SweepRecord
@@ -23,8 +25,18 @@ class RecordSweep(Callback):
         sweep = SweepRecord(settings.job.config_name, sys.argv[1:], str(Path.cwd()), _planned_jobs(settings))
         # Hydra would turn an error into a warning, and go on.
         with plain_failures():
-            _check_free(sweep, Path(settings.sweep.dir))
-            sweep.write(Path(settings.sweep.dir))
+            folder = Path(settings.sweep.dir)
+            _check_free(sweep, folder)
+            if (earlier := SweepRecord.read(folder)) and earlier.format == 1:
+                sweep = replace(sweep, format=1, precision=earlier.precision or _first_precision(folder))
+            sweep.write(folder)
+            prepare_sweep(settings)
+
+
+def _first_precision(folder: Path) -> str:
+    """From Hydra's copy of the config, which it is about to replace."""
+    path = folder / "multirun.yaml"
+    return OmegaConf.select(OmegaConf.load(path), "precision", default="auto") if path.is_file() else "auto"
 
 
 def _planned_jobs(settings: DictConfig) -> list[dict[str, str]]:

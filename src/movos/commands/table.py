@@ -5,7 +5,11 @@ from pathlib import Path
 
 from movos.commands.failures import plain_failures
 from movos.errors import MovosError
-from movos.files import replacing, write_text
+from movos.files import file_hash, read_json, replacing, write_json, write_text
+
+_NAMES = ("table.md", "table.csv", "table.tex", "scores.png", "confidence.png")
+# The hash of each file that the last `movos table` wrote into the folder.
+_WRITTEN = ".movos-table.json"
 
 
 def main() -> None:
@@ -13,6 +17,7 @@ def main() -> None:
     parser.add_argument("folders", type=Path, nargs="+", metavar="SWEEP", help="the folder of a sweep or of a run")
     parser.add_argument("-o", "--output", type=Path, help="where the files go (default for one sweep: SWEEP/table)")
     parser.add_argument("--figures", help="the columns, such as JF,J_mean,image_share,fps (default: all)")
+    parser.add_argument("--overwrite", action="store_true", help="replace files that `movos table` did not write")
     options = parser.parse_args()
 
     from movos.sweeps import formats, plots
@@ -27,14 +32,37 @@ def main() -> None:
         if not options.output and len(options.folders) > 1:
             return
         folder = options.output or options.folders[0] / "table"
-        for suffix, form in (("md", formats.to_markdown), ("csv", formats.to_csv), ("tex", formats.to_latex)):
-            write_text(folder / f"table.{suffix}", form(rows, figures))
-        drawn = {"scores": plots.plot_rows(rows, next(iter(figures), "JF"))}
+        forms = {"table.md": formats.to_markdown, "table.csv": formats.to_csv, "table.tex": formats.to_latex}
+        drawn = {"scores.png": plots.plot_rows(rows, next(iter(figures), "JF"))}
         if selecting := next((run for row in rows for run in row.runs if run.details.get("selection")), None):
-            drawn["confidence"] = plots.plot_confidence(selecting)
+            drawn["confidence.png"] = plots.plot_confidence(selecting)
+        names, own = [*forms, *drawn], _own_files(folder)
+        taken = [name for name in names if (folder / name).exists() and name not in own]
+        if taken and not options.overwrite:
+            raise MovosError(
+                f"{folder / taken[0]} is not as `movos table` wrote it. Choose another folder with -o, or replace it "
+                "with --overwrite."
+            )
+        for name in own.difference(names):
+            (folder / name).unlink()  # It would pass for a plot of these rows.
+        for name, form in forms.items():
+            write_text(folder / name, form(rows, figures))
         for name, figure in drawn.items():
-            with replacing(folder / f"{name}.png") as scratch:
+            with replacing(folder / name) as scratch:
                 figure.savefig(scratch, dpi=110)
+        write_json(folder / _WRITTEN, {name: file_hash(folder / name) for name in names})
+
+
+def _own_files(folder: Path) -> set[str]:
+    present = {name for name in _NAMES if (folder / name).is_file()}
+    if (folder / _WRITTEN).is_file():
+        written = read_json(folder / _WRITTEN)
+        return {name for name in present if written.get(name) == file_hash(folder / name)}
+    # movos 0.2.0 kept no list. Its CSV shows by its heading, and the others were written within moments of it.
+    if "table.csv" not in present or not (folder / "table.csv").read_bytes().startswith(b"run,status"):
+        return set()
+    times = {name: (folder / name).stat().st_mtime for name in present}
+    return {name for name in present if abs(times[name] - times["table.csv"]) < 30}
 
 
 if __name__ == "__main__":

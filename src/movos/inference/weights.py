@@ -43,6 +43,7 @@ class Weights:
     recipe: Recipe
 
     def describe(self) -> str:
+        check_storable(type(self.network), type(self.flow))
         trunk = self.network.frozen_trunk()
         description = {
             "format": FORMAT_VERSION,
@@ -56,7 +57,8 @@ class Weights:
 
     def model(self) -> Model:
         """For inference with the weights as they are now."""
-        digest = hashlib.sha256(json.dumps(self.network.settings).encode())
+        check_storable(type(self.network))
+        digest = hashlib.sha256(json.dumps([self.network.kind, self.network.settings]).encode())
         for tensor in self.network.state_dict().values():
             digest.update(tensor.cpu().numpy().tobytes())
         network = self.network
@@ -68,6 +70,19 @@ class Weights:
         with replacing(path) as scratch:
             # safetensors' own save_file makes a file that only its owner can read.
             scratch.write_bytes(save(state, metadata={DESCRIPTION: self.describe()}))
+
+
+def check_storable(network: object, flow: type = Dis) -> None:
+    """Weight files and compiled graphs name no code, so a class of the user's would come back as one of ours."""
+    for option, given, is_ours in (
+        ("network", network, network in _NETWORKS),
+        ("flow", flow, flow.__module__ == Dis.__module__),
+    ):
+        if not is_ours:
+            raise MovosError(
+                f"{getattr(given, '__name__', given)} is not one of movos's own classes, and weights cannot name "
+                f"another, so they would run without it. Remove {option}._target_, and choose with {option}=NAME."
+            )
 
 
 @torch.random.fork_rng([])  # The random start that is overwritten must not use up the caller's numbers.

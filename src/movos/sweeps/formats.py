@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from movos.metrics.table import markdown_table
-from movos.sweeps.rows import Row
+from movos.sweeps.rows import SETUP, Row
 
 TITLES = {
     "JF": "J&F",
@@ -35,12 +35,18 @@ def to_csv(rows: Sequence[Row], figures: Sequence[str]) -> str:
     """Unrounded, with a column for each number."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["run", "status", *(name + end for name in figures for end in ("", "_spread", "_paper"))])
+    titles = [name + end for name in figures for end in ("", "_spread", "_paper")]
+    writer.writerow(["run", "status", *titles, *SETUP, "note"])
     for row in rows:
         numbers = [each for name in figures for each in (row.mean(name), row.spread(name), row.paper.get(name))]
-        # A spreadsheet would take such a start for a formula.
-        writer.writerow([re.sub(r"^(?=[=+@-])", "'", row.label), row.status, *numbers])
+        setup = [_as_text(row.setup.get(key, "")) for key in SETUP]
+        writer.writerow([_as_text(row.label), row.status, *numbers, *setup, row.note])
     return text.getvalue()
+
+
+def _as_text(value: object) -> str:
+    """A spreadsheet would take such a start for a formula."""
+    return re.sub(r"^(?=[=+@-])", "'", str(value))
 
 
 def figures_of(rows: Sequence[Row]) -> list[str]:
@@ -54,6 +60,9 @@ def _cells(rows: Sequence[Row], figures: Sequence[str]) -> list[list[str]]:
         if any(name in row.paper for row in rows):
             columns.append([f"paper's {TITLES[name]}", *(str(row.paper.get(name, "")) for row in rows)])
     columns.append(["runs", *(row.status for row in rows)])
+    columns += [[key, *(str(row.setup.get(key, "")) for row in rows)] for key in SETUP]
+    if any(row.note for row in rows):
+        columns.append(["note", *(row.note for row in rows)])
     return [list(line) for line in zip(*columns, strict=True)]
 
 

@@ -11,7 +11,7 @@ from movos.sweeps.rows import Row, Run
 
 def plot_rows(rows: Sequence[Row], figure_name: str = "JF") -> Figure:
     """Each row's mean and spread, with the paper's figure."""
-    figure = Figure(figsize=(9, 1.4 + 0.3 * len(rows)), layout="constrained")
+    figure = Figure(figsize=(9, 1.4 + 0.45 * len(rows)), layout="constrained")
     axes, places = figure.subplots(), np.arange(len(rows))
     means, spreads, papers = np.array(
         [(row.mean(figure_name), row.spread(figure_name) or 0, row.paper.get(figure_name)) for row in rows], float
@@ -20,11 +20,18 @@ def plot_rows(rows: Sequence[Row], figure_name: str = "JF") -> Figure:
     if not np.isnan(papers).all():
         axes.plot(papers, places, "D", fillstyle="none", label="the paper")
         figure.legend(loc="outside upper right", ncols=2)
-    labels = [row.label + (f" ({row.status})" if row.mean(figure_name) is None else "") for row in rows]
+    labels = [_label(row, figure_name) for row in rows]
     axes.set_yticks(places, labels, parse_math=False)
     axes.set(xlabel=TITLES[figure_name], ylim=(len(rows) - 0.5, -0.5))
     axes.grid(alpha=0.3)
     return figure
+
+
+def _label(row: Row, figure_name: str) -> str:
+    if row.mean(figure_name) is None:
+        return f"{row.label} ({row.status})"
+    setup = "{sequences} sequences, stride {stride}, {engine}, {precision}".format_map(row.setup)
+    return f"{row.label}\n{setup}" + (f"; {row.note}" if row.note else "")
 
 
 def plot_confidence(run: Run, most: int = 30) -> Figure:

@@ -1,6 +1,7 @@
 """What a run's folder holds, with its `run.json`, and a sweep's `sweep.json`."""
 
 import hashlib
+import os
 import platform
 import secrets
 import shutil
@@ -11,10 +12,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from movos.files import read_json, write_json
+from movos.sweeps.inputs import Input
 
 RUN, SWEEP, CONFIG, SCORES, DETAILS = "run.json", "sweep.json", "config.yaml", "scores.json", "details.json"
 WEIGHTS, CHECKPOINTS, MASKS, METRICS = "weights.safetensors", "checkpoints", "masks", "log/metrics.csv"
 LAST_CHECKPOINT = f"{CHECKPOINTS}/last.ckpt"
+# Of `run.json` and `sweep.json`. A run or a sweep keeps the one that it started with, and with it its defaults.
+FORMAT_VERSION = 2
 _PACKAGES = ("movos", "torch", "pytorch-lightning", "hydra-core", "timm", "transformers", "numpy", "wandb")
 
 
@@ -25,8 +29,10 @@ class RunRecord:
         overrides: as typed, by key. `directory` is where they were typed, and what relative paths start from.
         group: the name of the sweep, if the run is a job of one.
         status: `unfinished`, which covers running and killed, `failed` or `finished`.
-        weights: a hash of the file that an evaluation scored.
+        weights: in format 1, a hash of the file that an evaluation scored.
         starts: the commit and the versions, for the first start and for each that resumed it.
+        inputs, code: what the result came from. The files are named by their option, and `code` is `code_hash()`.
+        trained: whether training is over, so that at most the test is left.
     """
 
     command: str
@@ -39,10 +45,23 @@ class RunRecord:
     error: str | None = None
     weights: str | None = None
     starts: list[dict[str, Any]] = field(default_factory=list)
+    inputs: dict[str, Input] = field(default_factory=dict)
+    code: str | None = None
+    trained: bool = False
+    trained_by_earlier_code: bool = False
+    format: int = FORMAT_VERSION
+
+    @property
+    def is_trained(self) -> bool:
+        return self.trained or (self.command, self.status) == ("train", "finished")
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:
-        return cls(**read_json(folder / RUN)) if (folder / RUN).is_file() else None
+        if not (folder / RUN).is_file():
+            return None
+        fields = {"format": 1, "inputs": {}} | read_json(folder / RUN)
+        inputs = {name: Input(**each | {"paths": tuple(each["paths"])}) for name, each in fields["inputs"].items()}
+        return cls(**fields | {"inputs": inputs})
 
     def write(self, folder: Path) -> None:
         write_json(folder / RUN, asdict(self))
@@ -50,16 +69,21 @@ class RunRecord:
 
 @dataclass(frozen=True)
 class SweepRecord:
-    """`arguments` start the sweep again from `directory`. `jobs` are the overrides of each job that it plans."""
+    """`arguments` start the sweep again from `directory`. `jobs` are the overrides of each job that it plans.
+
+    `precision` is what a sweep of format 1 started with.
+    """
 
     command: str
     arguments: list[str]
     directory: str
     jobs: list[dict[str, str]]
+    format: int = FORMAT_VERSION
+    precision: str | None = None
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:
-        return cls(**read_json(folder / SWEEP)) if (folder / SWEEP).is_file() else None
+        return cls(**{"format": 1} | read_json(folder / SWEEP)) if (folder / SWEEP).is_file() else None
 
     def write(self, folder: Path) -> None:
         write_json(folder / SWEEP, asdict(self))
@@ -77,6 +101,7 @@ def environment() -> dict[str, Any]:
         return subprocess.run(["git", *arguments], cwd=checkout, capture_output=True).stdout
 
     record: dict[str, Any] = {"commit": None, "changes": None, "python": platform.python_version()}
+    record["gpus"] = os.environ.get("CUDA_VISIBLE_DEVICES")
     if (checkout / ".git").exists() and (checkout / "src/movos").is_dir() and shutil.which("git"):
         changes = git("diff", "HEAD")
         record["commit"] = git("rev-parse", "HEAD").decode().strip()

@@ -3,7 +3,9 @@
 import os
 import tomllib
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
@@ -12,24 +14,36 @@ import yaml
 
 from movos.errors import MovosError
 from movos.files import natural_key, read_json
-from movos.metrics.report import headline
-from movos.sweeps.records import DETAILS, RUN, SCORES, SWEEP, RunRecord, SweepRecord, by_key
+from movos.metrics.report import Report, headline
+from movos.sweeps.inputs import Input, code_hash
+from movos.sweeps.records import CONFIG, DETAILS, RUN, SCORES, SWEEP, WEIGHTS, RunRecord, SweepRecord, by_key
+
+# What every table says of its scores. Seeds share a row only if all of it but the weights is the same.
+SETUP = ("sequences", "stride", "weights", "engine", "precision")
+_UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)
 class Run:
-    """`figures` are in percent, but for `fps`. A job that was planned and never started has no `folder`."""
+    """`figures` are in percent, but for `fps`. A job that was planned and never started has no `folder`.
+
+    A finished run is `stale` if its files or the code have changed since, and `note` then says which.
+    `setup` is that of its `scores.json`, and `frames` is how many were scored.
+    """
 
     overrides: dict[str, str]
     status: str
     folder: Path | None = None
     figures: dict[str, float] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)
+    setup: dict[str, Any] = field(default_factory=dict)
+    frames: int = 0
+    note: str = ""
 
 
 @dataclass(frozen=True)
 class Row:
-    """`label` holds the overrides in which rows differ. `paper` holds the paper's figures, where it gives any."""
+    """`label` holds the overrides in which rows differ. `paper` has its figures for a row on the whole benchmark."""
 
     label: str
     runs: list[Run]
@@ -40,6 +54,21 @@ class Row:
         """Such as `2 finished, 1 failed`."""
         counts = Counter(run.status for run in self.runs)
         return ", ".join(f"{count} {status}" for status, count in counts.items()) or "not run"
+
+    @property
+    def setup(self) -> dict[str, Any]:
+        """By `SETUP`, and empty without a score. `weights` lists each seed's, with the start of its hash."""
+        setups = [run.setup for run in self.runs if run.setup]
+        hashes = defaultdict[str, dict[str, None]](dict)
+        for setup in setups:
+            for key in filter(setup.get, ("weights", "tracker", "embedding", "refiner")):
+                hashes[setup[key]] |= {setup[f"{key}_hash"][:8]: None} if setup.get(f"{key}_hash") else {}
+        weights = ", ".join(f"{name} ({' '.join(each)})" if each else name for name, each in hashes.items())
+        return {key: setups[0][key] for key in SETUP} | {"weights": weights} if setups else {}
+
+    @property
+    def note(self) -> str:
+        return "; ".join(dict.fromkeys(run.note for run in self.runs if run.note))
 
     def mean(self, figure: str) -> float | None:
         return fmean(values) if (values := self._values(figure)) else None
@@ -54,8 +83,10 @@ class Row:
 
 def read_sweep(*folders: str | os.PathLike[str]) -> list[Row]:
     """The rows that `movos table` prints, for the runs in and below the folders."""
-    runs = [run for folder in folders for run in _runs(Path(folder).expanduser())]
+    has_changed = cache(Input.has_changed)  # The runs of a sweep share their data, which is read once.
+    runs = [run for folder in folders for run in _runs(Path(folder).expanduser(), has_changed)]
     published = tomllib.loads(Path(__file__).with_name("published.toml").read_text("utf-8"))
+    benchmarks = published.pop("benchmarks")
     tables = dict.fromkeys(run.overrides.get("table", "") for run in runs)
     papers = [row for table in tables for row in published.get(table, [])]
     unmatched = [paper for paper in papers if not any(_is_about(paper, run.overrides) for run in runs)]
@@ -67,12 +98,30 @@ def read_sweep(*folders: str | os.PathLike[str]) -> list[Row]:
         groups[_label(run.overrides, varied)].append(run)
     rows = []
     for label, members in groups.items():
-        paper = next((_figures(each) for each in papers if _is_about(each, members[0].overrides)), {})
-        if len({run.overrides.get("seed", "0") for run in members}) == len(members):
-            rows.append(Row(label or ("defaults" if varied else "all"), members, paper))
-        else:  # The same run twice is no spread over seeds.
-            rows += [Row(f"{label} in {run.folder}".strip(), [run], paper) for run in members]
-    return rows + [Row(_label(paper["where"], varied), [], _figures(paper)) for paper in unmatched]
+        paper = next((each for each in papers if _is_about(each, members[0].overrides)), None)
+        for name, seeds in _rows_of(label or ("defaults" if varied else "all"), members):
+            is_comparable = paper and _cover(seeds, benchmarks[paper["where"]["benchmark"]])
+            rows.append(Row(name, seeds, _figures(paper) if paper and is_comparable else {}))
+    return rows + [Row(_label(paper["where"], varied), []) for paper in unmatched]
+
+
+def _rows_of(label: str, runs: list[Run]) -> list[tuple[str, list[Run]]]:
+    """Runs with the same overrides, split so that a mean is over seeds alone."""
+    if len({run.overrides.get("seed", "0") for run in runs}) < len(runs):  # The same run twice is no spread.
+        return [(f"{label} in {run.folder}".removeprefix("all "), [run]) for run in runs]
+    alike = defaultdict(list)
+    for run in filter(lambda run: run.setup, runs):
+        alike[run.status, *(run.setup[key] for key in SETUP if key != "weights")].append(run)
+    if len(alike) < 2:
+        return [(label, runs)]
+    parts = filter(None, [*alike.values(), [run for run in runs if not run.setup]])
+    return [(f"{label} seed={','.join(run.overrides.get('seed', '0') for run in part)}", part) for part in parts]
+
+
+def _cover(runs: list[Run], benchmark: dict[str, int]) -> bool:
+    """Whether there are scores, and each is on the whole benchmark."""
+    found = [run.setup | {"frames": run.frames} for run in runs if run.setup]
+    return bool(found) and all((benchmark | {"stride": 1}).items() <= each.items() for each in found)
 
 
 def _label(overrides: dict[str, str], keys: list[str]) -> str:
@@ -91,9 +140,10 @@ def _figures(paper: dict[str, Any]) -> dict[str, float]:
     return {name: value for name, value in paper.items() if name != "where"}
 
 
-def _runs(root: Path) -> list[Run]:
+def _runs(root: Path, has_changed: Callable[[Input], bool]) -> list[Run]:
     folders = {path.parent for name in (RUN, SCORES) for path in root.rglob(name)}
-    runs = [_run(folder) for folder in sorted(folders, key=lambda folder: (folder.parent, natural_key(folder)))]
+    in_order = sorted(folders, key=lambda folder: (folder.parent, natural_key(folder)))
+    runs = [_run(folder, has_changed) for folder in in_order]
     for path in sorted(root.rglob(SWEEP)):
         started = [run.overrides for run in runs if run.folder and run.folder.is_relative_to(path.parent)]
         sweep = SweepRecord.read(path.parent)
@@ -103,7 +153,7 @@ def _runs(root: Path) -> list[Run]:
     return runs
 
 
-def _run(folder: Path) -> Run:
+def _run(folder: Path, has_changed: Callable[[Input], bool]) -> Run:
     if record := RunRecord.read(folder):
         overrides, status = record.overrides, record.status
     else:  # Scores of movos 0.1, or of `movos score --json`.
@@ -111,10 +161,42 @@ def _run(folder: Path) -> Run:
         overrides, status = by_key(yaml.safe_load(path.read_bytes())) if path.is_file() else {}, "finished"
     if status != "finished" or not (folder / SCORES).is_file():
         return Run(overrides, status, folder)
-    figures = {name: 100 * value for name, value in headline(read_json(folder / SCORES)).items()}
+    report = read_json(folder / SCORES)
+    figures = {name: 100 * value for name, value in headline(report).items()}
     details = read_json(folder / DETAILS) if (folder / DETAILS).is_file() else {}
     if details.get("image_share") is not None:
         figures["image_share"] = 100 * details["image_share"]
     if details:
         figures["fps"] = details["fps"]
-    return Run(overrides, status, folder, figures, details)
+    setup = _setup_from_config(folder, report, record) | report.get("setup", {})
+    frames = sum(len(each["frames"]["J"]) for each in report["sequences"].values())
+    note = ""
+    if record and record.starts:
+        changed = [name for name, files in record.inputs.items() if has_changed(files)]
+        if changed := changed + ["code"] * (record.code not in {None, code_hash()}):
+            status, note = "stale", f"{' and '.join(changed)} changed since"
+        elif record.code is None:
+            note = "scored by movos 0.2.0"
+        elif record.trained_by_earlier_code:
+            note = "trained by earlier code"
+    return Run(overrides, status, folder, figures, details, setup, frames, note)
+
+
+def _setup_from_config(folder: Path, report: Report, record: RunRecord | None) -> dict[str, Any]:
+    """What can be known of scores that have no `setup`. They did not record what `auto` chose, or a fall-back."""
+    path = next(filter(Path.is_file, (folder / CONFIG, folder / ".hydra/config.yaml")), None)
+    config = yaml.safe_load(path.read_bytes()) if path and "setup" not in report else {}
+    benchmark, tracker = (config.get(key) or {} for key in ("benchmark", "tracker"))
+    by_object = benchmark.get("_target_", "").endswith("Davis2017") or benchmark.get("scoring") == "davis17"
+    setup = {
+        "sequences": len({name.rpartition("_")[0] if by_object else name for name in report["sequences"]}),
+        "stride": config.get("stride", 1 if config else _UNKNOWN),
+        "weights": WEIGHTS if "optimisation" in config else config.get("weights", _UNKNOWN),
+        "weights_hash": record and record.weights,
+    }
+    if tracker.get("guide") == "mask":
+        setup |= {"weights": tracker.get("repository", _UNKNOWN), "weights_hash": None}
+    for key, certain in (("engine", "torch"), ("precision", "float32")):
+        asked = config.get(key)
+        setup[key] = asked if asked == certain else f"{_UNKNOWN} ({asked})" if asked else _UNKNOWN
+    return setup

@@ -35,9 +35,14 @@ class Optimisation:
 
 
 class BaseModule(LightningModule):
-    """After a test, `outcome` holds the scores, and the masks lie in the run folder."""
+    """After a test, `outcome` holds the scores, `ran` says how they were computed, and the masks lie in the run folder.
+
+    `logged_step` is where the scores go in the curves, if the trainer has not done the training itself.
+    """
 
     outcome: Outcome
+    ran: dict[str, str]
+    logged_step: int | None = None
 
     def __init__(self, weights: Weights, optimisation: Optimisation | None, method: Method) -> None:
         super().__init__()
@@ -79,6 +84,7 @@ class BaseModule(LightningModule):
         folder = self.trainer.strategy.broadcast(folder)
         runtime = Runtime(str(self.device), self.method.precision, self.method.engine)
         self.outcome = self._evaluate(shard, "test", runtime, folder)
+        self.ran = _over_ranks(runtime.ran()) | {"device": self.device.type}
 
     def _evaluate(self, shard: Shard, stage: str, runtime: Runtime, mask_folder: Path | None) -> Outcome:
         # The training precision must not reach in here, or scores would differ from those of `movos segment`.
@@ -87,5 +93,16 @@ class BaseModule(LightningModule):
             outcome = score_shard(shard, segment, self.device, mask_folder)
         scores = {f"{stage}/{name}": value for name, value in headline(outcome.report).items()}
         scores |= {f"{stage}/{name}": value for name, value in outcome.details().items() if isinstance(value, float)}
+        if self.logged_step is not None:
+            scores["step"] = float(self.logged_step)
         self.log_dict(scores, batch_size=1, sync_dist=True, reduce_fx="max")
         return outcome
+
+
+def _over_ranks(ran: dict[str, str]) -> dict[str, str]:
+    """One rank may have fallen back to float32 alone, and another may have had no clip."""
+    parts = [ran]
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        parts = [ran] * torch.distributed.get_world_size()
+        torch.distributed.all_gather_object(parts, ran)
+    return {key: "+".join(sorted({each for part in parts for each in part[key].split("+")} - {"none"})) for key in ran}

@@ -39,6 +39,9 @@ class Dashboard:
             return
         # Even an offline wandb would report its own errors and usage.
         os.environ["WANDB_ERROR_REPORTING"] = "false"
+        # By default these lie in the home folder, which on a cluster is small, and does not move with the run.
+        for name in ("DATA", "CACHE", "ARTIFACT"):
+            os.environ[f"WANDB_{name}_DIR"] = str(folder.absolute() / "wandb" / name.lower())
         import wandb
 
         # An offline run cannot be resumed, so it is written anew under the same id, with the history so far.
@@ -75,9 +78,11 @@ def show_outcome(logger: WandbLogger, outcome: Outcome) -> None:
     import wandb
 
     sequences, records = outcome.report["sequences"], list(outcome.records.items())[:_MOST_PICTURES]
-    scores = [[name, *headline(each).values()] for name, each in sequences.items()]
+    run, setup = logger.experiment, outcome.report["setup"]
+    scores = [[name, *headline(each).values(), *setup.values()] for name, each in sequences.items()]
+    tables = {"test/sequences": wandb.Table(["sequence", *headline(outcome.report), *setup], scores)}
     panels: dict[str, Any] = {
-        "test/sequences": wandb.Table(["sequence", *headline(outcome.report)], scores),
+        **tables,
         "test/overlays": [
             wandb.Image(each.overlay, caption=name) for name, each in records if each.overlay is not None
         ],
@@ -90,4 +95,10 @@ def show_outcome(logger: WandbLogger, outcome: Outcome) -> None:
             title="Confidence: image minus flow",
             xname="frame",
         )
-    logger.experiment.log(panels)
+        tables["test/confidence_table"] = panels["test/confidence"].table
+    if run.offline:
+        # A table that is no file of the run yet becomes an artifact, which `wandb sync` seeks by its absolute path.
+        for key, table in tables.items():
+            table.bind_to_run(run, key, run.step)
+    run.summary.update({f"setup/{name}": value for name, value in setup.items()})
+    run.log(panels)

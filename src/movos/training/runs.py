@@ -1,7 +1,10 @@
 """A whole training run or evaluation, and what each leaves in its run folder."""
 
 import logging
+import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +16,12 @@ from pytorch_lightning.utilities import rank_zero_only
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from movos.errors import MovosError
-from movos.files import write_json
+from movos.files import file_hash, write_json
+from movos.inference.model import weights_path
 from movos.inference.weights import load_weights
 from movos.metrics.table import print_report
+from movos.models.hub import pretrained_file
+from movos.models.pretrained import read_tensors
 from movos.progress import is_shown
 from movos.runtime.devices import choose_device, has_fast_bfloat16
 from movos.sweeps.records import CHECKPOINTS, DETAILS, LAST_CHECKPOINT, SCORES, WEIGHTS
@@ -23,7 +29,7 @@ from movos.training.base_module import BaseModule
 from movos.training.checkpoints import BestCheckpoint, LastCheckpoint, WholeCheckpoints
 from movos.training.dashboard import show_outcome
 from movos.training.data_module import DataModule
-from movos.training.step_watch import StepWatch
+from movos.training.step_watch import StepWatch, StopOnSigterm
 
 _tell = rank_zero_only(logging.getLogger(__name__).info)
 # Advice that does not apply: evaluation shards clips by itself, and a run is one epoch that resumes exactly.
@@ -39,6 +45,8 @@ _NEEDLESS_WARNINGS = (
     "callbacks used to create the checkpoint",
     "exists and is not empty",
 )
+# Lightning's other modes cast the weights themselves to 16 bits, and they are stored and tested in 32.
+_PRECISIONS = ("auto", "32-true", "bf16-mixed", "16-mixed", "64-true", "32", "bf16", "16", "64", "None")
 
 
 def seed(value: int) -> None:
@@ -49,11 +57,17 @@ def create_trainer(folder: Path, loggers: list[Logger], precision: Any, save_eve
     """`options` go to Lightning's Trainer. A `precision` of auto is bf16-mixed where that is fast."""
     logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", f"(?s).*({'|'.join(_NEEDLESS_WARNINGS)})")
+    if str(precision) not in _PRECISIONS:
+        raise MovosError(
+            f"trainer.precision={precision} cannot be used, as weights are kept in full precision. "
+            "Use bf16-mixed, 16-mixed, 32-true or auto. The test's precision is the option `precision`."
+        )
     if precision == "auto":
         device = choose_device("cpu" if options["accelerator"] == "cpu" else "auto")
         precision = "bf16-mixed" if has_fast_bfloat16(device) else "32-true"
     callbacks: list[Any] = [
         StepWatch(options["log_every_n_steps"]),
+        StopOnSigterm(),
         BestCheckpoint(folder / CHECKPOINTS),
         LastCheckpoint(folder / CHECKPOINTS, save_every),
     ]
@@ -73,10 +87,27 @@ def create_trainer(folder: Path, loggers: list[Logger], precision: Any, save_eve
             use_distributed_sampler=False,
             **options,
         )
-    except (MisconfigurationException, TypeError) as error:
-        if "unexpected keyword" in str(error):  # Told like any other unknown option.
-            raise
+    except (MisconfigurationException, TypeError, ValueError) as error:
         raise MovosError(f"The trainer options do not fit: {' '.join(str(error).split())}") from error
+
+
+@contextmanager
+def failing_together(trainer: Trainer) -> Iterator[None]:
+    """Only the rank that failed says why. The others would each add a traceback about the lost connection."""
+    try:
+        yield
+    except BaseException as error:
+        # Emptied, or Lightning's watcher would take their end for the failure, and kill this rank before its message.
+        ranks = getattr(trainer.strategy.launcher, "procs", [])
+        while ranks:
+            ranks.pop().kill()
+        if trainer.world_size > 1 and re.search("(closed|reset) by peer|Broken pipe", str(error)):
+            raise MovosError("Another rank has stopped. If it failed, its own message says why.") from None
+        raise
+
+
+def steps_in(checkpoint: Path | None) -> int:
+    return read_tensors(checkpoint)["global_step"] if checkpoint else 0
 
 
 def train(trainer: Trainer, module: BaseModule, data: DataModule, resume: Path | None) -> None:
@@ -92,8 +123,6 @@ def train(trainer: Trainer, module: BaseModule, data: DataModule, resume: Path |
     if trainer.is_global_zero:
         module.weights.save(folder / WEIGHTS)
         _tell("Wrote %s", folder / WEIGHTS)
-    if data.test_clips:
-        evaluate(trainer, module, data)
 
 
 def _keep_best(trainer: Trainer, module: BaseModule, data: DataModule) -> None:
@@ -107,11 +136,17 @@ def _keep_best(trainer: Trainer, module: BaseModule, data: DataModule) -> None:
     _tell("Keeping the best checkpoint: J&F %.1f on the held-out videos", 100 * best.best_model_score)
 
 
-def evaluate(trainer: Trainer, module: BaseModule, data: DataModule) -> None:
-    """Leaves `scores.json`, `details.json` and `masks/`."""
+def weights_setup(name: object, file: Path, key: str = "weights") -> dict[str, str]:
+    return {key: str(name), f"{key}_hash": file_hash(file)}
+
+
+def evaluate(trainer: Trainer, module: BaseModule, data: DataModule, weights: dict[str, str]) -> None:
+    """Leaves `scores.json`, `details.json` and `masks/`. `weights` is from `weights_setup`."""
     trainer.test(module, data, verbose=False)
     if trainer.is_global_zero:
         folder, outcome = Path(trainer.default_root_dir), module.outcome
+        coverage = {"sequences": len(data.test_clips), "stride": data.test_clips[0].stride}
+        outcome.report["setup"] = coverage | weights | _other_weights(module) | module.ran
         write_json(folder / DETAILS, outcome.details())
         write_json(folder / SCORES, outcome.report)
         for logger in trainer.loggers:
@@ -119,3 +154,20 @@ def evaluate(trainer: Trainer, module: BaseModule, data: DataModule) -> None:
                 show_outcome(logger, outcome)
         print_report(outcome.report)
         _tell("Wrote %s", folder / SCORES)
+
+
+def _other_weights(module: BaseModule) -> dict[str, str]:
+    """Those of the tracker and the CRF. Given a mask, the tracker runs in the network's place."""
+    tracker, crf, kind = module.method.tracker, module.method.crf, module.network.kind
+    if tracker:
+        key = "weights" if tracker.guide == "mask" else "tracker"
+        setup = weights_setup(tracker.repository, pretrained_file(True, tracker.repository), key)
+    else:
+        setup = {}
+    if crf and kind == "rgmp":
+        setup |= weights_setup(crf.embedding, weights_path(crf.embedding), "embedding")
+    elif crf and crf.refiner == "sam2":
+        setup["refiner"] = crf.refiner
+    elif crf and crf.refiner:
+        setup |= weights_setup(crf.refiner, weights_path(crf.refiner), "refiner")
+    return setup

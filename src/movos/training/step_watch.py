@@ -1,5 +1,7 @@
 """What happens around each training step."""
 
+import signal
+import sys
 import time
 from typing import Any
 
@@ -45,3 +47,14 @@ class StepWatch(Callback):
 
     def _restart_clock(self) -> None:
         self.samples, self.start = 0, time.perf_counter()
+
+
+class StopOnSigterm(Callback):
+    """Lightning's own handler waits for the end of the batch, and a whole evaluation is one batch here."""
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+        if trainer.received_sigterm:
+            signal.raise_signal(signal.SIGTERM)
+
+    on_validation_start = on_test_start = on_train_start
