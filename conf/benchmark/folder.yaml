@@ -2,3 +2,4 @@
 _target_: movos.data.benchmarks.FolderSet
 root: ???
 scoring: all  # all, nonempty, davis16, or davis17 to score each object apart
+masks: auto  # What grey levels mean: ids, binary or soft. auto decides for each sequence, or refuses

@@ -3,5 +3,6 @@ defaults: [base, _self_]
 videos:
   _target_: movos.data.benchmarks.FolderSet
   root: ???
+  masks: auto  # What grey levels mean: ids, binary or soft. auto decides for each sequence, or refuses
 examples:
   video_share: 1.0

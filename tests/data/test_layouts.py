@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 from support import box, save, save_all, save_palette
 
-from movos.data.benchmarks import Davis, Fbms, FolderSet, LongVideos, YouTubeObjects, read_fbms_mask
+from movos.data.benchmarks import Davis, Davis2017, Fbms, FolderSet, LongVideos, YouTubeObjects, read_fbms_mask
+from movos.data.flow_cache import FlowCache
 from movos.data.still_sets import Duts, PascalVoc
 from movos.errors import MovosError
+from movos.flow.estimators import Dis
 
 IMAGE, MASK = np.zeros((24, 32, 3), np.uint8), box(8, 8, 16, 24)
 
@@ -41,6 +43,23 @@ def test_davis_2017_download_with_a_list_saved_on_windows(davis):
     write(davis / "ImageSets/2016/train.txt", "\ufeffbear\r\n\r\n")
     save_palette(davis / "Annotations/480p/bear/00000.png", MASK + 255 * box(0, 0, 2, 2))
     assert summary(Davis(root=davis, split="train")) == {"bear": (2, ["00000", "00001"])}
+
+
+def test_davis_2016_alone_is_no_broken_davis_2017(davis, movos, capsys):
+    write(davis / "ImageSets/480p/val.txt", "/JPEGImages/480p/cows/00000.jpg /Annotations/480p/cows/00000.png")
+    movos("data", davis.parent)
+    assert capsys.readouterr().out.splitlines()[1].startswith("DAVIS 2017       missing: get it")
+    write(davis / "ImageSets/2017/val.txt", "cows")
+    assert Davis2017(davis.parent).root == davis
+
+
+def test_a_known_set_declares_what_its_greys_mean(davis):
+    for year in (2016, 2017):
+        write(davis / f"ImageSets/{year}/val.txt", "cows")
+    save(davis / "Annotations/480p/cows/00000.png", MASK.astype(np.uint8))
+    assert summary(Davis(root=davis)) == {"cows": (2, ["00000", "00001"])}
+    (clip,) = Davis2017(root=davis).load()
+    assert [clip.truth(stem, IMAGE.shape).any() for stem in clip.masks] == [True, False]  # There, 255 is void.
 
 
 def test_fbms_download(tmp_path):
@@ -82,6 +101,19 @@ def test_repacks(data_set, folder, name, tmp_path):
     assert data_set(tmp_path).load()[0].flows == tmp_path / folder / "JPEGFlows" / name
 
 
+@pytest.mark.parametrize(
+    ("data_set", "folder", "name"),
+    [(Fbms, "FBMS/TestSet", "cars1"), (YouTubeObjects, "YTOBJ", "cat/0001"), (LongVideos, "LVID", "rat")],
+)
+def test_no_flow_is_computed_across_the_gaps_of_a_repack(data_set, folder, name, tmp_path):
+    for stem in ("00000", "00020"):
+        save(tmp_path / folder / "JPEGImages" / name / f"{stem}.jpg", IMAGE)
+        save(tmp_path / folder / "Annotations" / name / f"{stem}.png", MASK)
+    (clip,) = data_set(tmp_path).load()
+    with pytest.raises(MovosError, match=r"only the annotated ones.*flow=precomputed"):
+        FlowCache(Dis(), tmp_path / "cache").fill([(clip, "00000")])
+
+
 @pytest.mark.parametrize("sequence", ["", "walk"])
 def test_own_folder(sequence, tmp_path):
     save_all(tmp_path / "mine/frames" / sequence, [IMAGE] * 2, "{}.jpg")
@@ -100,6 +132,42 @@ def test_own_masks_that_do_not_belong_to_their_frames_are_refused(tmp_path):
     (tmp_path / "masks/00000.png").unlink()
     with pytest.raises(MovosError, match=r"00001\.png lies on its side"):
         summary(FolderSet(root=tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("masks", "message"),
+    [
+        (["a/0.png", "a/1.png", "a/2.png"], "numbered from 1, but"),
+        (["a/0.png", "a/2.png"], r"1 of the masks of a, such as .*0\.png, have no frame"),
+        (["a/1.png", "b/1.png"], "sequence b has no frames"),
+        (["a/1.png", "a/2.gif"], r"2\.gif"),
+    ],
+)
+def test_no_own_mask_is_left_out(masks, message, tmp_path):
+    for number in range(1, 5):
+        save(tmp_path / f"frames/a/{number}.jpg", IMAGE)
+    for name in masks:
+        save(tmp_path / "masks" / name, MASK)
+    with pytest.raises(MovosError, match=message):
+        FolderSet(root=tmp_path).load()
+
+
+def test_own_masks_may_be_larger_but_not_of_another_shape(tmp_path):
+    save(tmp_path / "frames/a/0.jpg", IMAGE)
+    save_palette(tmp_path / "masks/a/0.png", np.kron(2 * MASK, np.ones((2, 2))))
+    assert summary(FolderSet(root=tmp_path)) == {"a": (1, ["0"])}
+    assert np.array_equal(FolderSet(root=tmp_path).load()[0].object_ids("0", IMAGE.shape), 2 * MASK)
+    save(tmp_path / "masks/a/0.png", MASK[:, :24])
+    with pytest.raises(MovosError, match="is 24x24, but its frame is 32x24"):
+        summary(FolderSet(root=tmp_path))
+
+
+def test_own_masks_of_two_kinds_are_refused_when_they_are_listed(tmp_path):
+    save_all(tmp_path / "frames/a", [IMAGE] * 2)
+    save_all(tmp_path / "masks/a", [MASK, MASK.astype(np.uint8)])
+    with pytest.raises(MovosError, match=r"Add benchmark\.masks=KIND"):
+        FolderSet(root=tmp_path).load()
+    assert summary(FolderSet(root=tmp_path, masks="binary")) == {"a": (2, ["00000", "00001"])}
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from support import save, scene
+from support import save, save_palette, scene
 
 from movos.errors import MovosError
 from movos.media.given_mask import read_given_mask
@@ -122,3 +122,87 @@ def test_masks_come_back_as_they_were_written(tmp_path_factory, seed, height, wi
     path = tmp_path_factory.getbasetemp() / "round_trip.png"
     write_result(path, Segmentation(np.zeros((height, width, 3)), logits, object_ids=labels if objects > 1 else None))
     assert np.array_equal(read_object_ids(path), labels)
+
+
+PHOTO, OBJECT = (each[0] for each in scene(1, 160))
+GREY_PHOTO, WHITE = cv2.cvtColor(PHOTO, cv2.COLOR_RGB2GRAY), OBJECT * np.uint8(255)
+
+
+def on(background, paint):
+    return np.where(OBJECT[..., None], paint, background).astype(np.uint8)
+
+
+def with_clear(picture, where):
+    alpha = np.full_like(WHITE, 255)
+    alpha[where] = 0
+    return np.dstack([picture, alpha])
+
+
+@pytest.mark.parametrize(
+    ("name", "picture", "reading"),
+    [
+        ("plain.png", WHITE, "white on black"),
+        ("inverted.png", ~WHITE, "black on white"),
+        ("inverted.jpg", ~WHITE, "black on white"),
+        ("pencil.png", on([250] * 3, [60] * 3), "black on white"),
+        ("one_clear_pixel.png", with_clear(on([0] * 3, [255] * 3), np.s_[0, 0]), "white on black"),
+        ("clear_margins.png", with_clear(on([0] * 3, [255] * 3), np.s_[:, [0, 1, -2, -1]]), "white on black"),
+        ("inverted_clear_pixel.png", with_clear(on([255] * 3, [0] * 3), np.s_[0, 0]), "black on white"),
+        ("faint_layer.png", np.dstack([on([255, 0, 0], [255, 0, 0]), WHITE // 3]), "what is opaque"),
+        ("black_on_green.png", on([0, 255, 0], [0, 0, 0]), "a colour for each object"),
+    ],
+)
+def test_the_object_is_told_from_its_background(name, picture, reading, tmp_path):
+    given = read_given_mask(save(tmp_path / name, picture))
+    assert (given.ids != OBJECT).sum() <= 0.01 * OBJECT.sum()
+    assert (given.reading, given.has_ids) == (reading, False)
+
+
+@pytest.mark.parametrize(
+    "picture",
+    [
+        GREY_PHOTO,
+        GREY_PHOTO * OBJECT,
+        on([255] * 3, PHOTO),
+        on([0] * 3, PHOTO),
+        on([0, 255, 0], PHOTO),
+        on(PHOTO, [255, 0, 0]),
+        np.maximum(GREY_PHOTO, WHITE),
+        np.dstack([PHOTO, ~WHITE]),
+        with_clear(PHOTO, np.s_[0, 0]),
+    ],
+    ids=["grey", "grey cut-out", "on white", "on black", "on green", "painted on", "white on grey", "hole", "pinhole"],
+)
+def test_a_photograph_is_no_mask(picture, tmp_path):
+    with pytest.raises(MovosError, match="looks like a photograph"):
+        read_given_mask(save(tmp_path / "mask.png", picture))
+
+
+def test_white_around_most_of_the_edge_is_refused_but_not_in_an_array(tmp_path):
+    mask = np.ones((60, 80), bool)
+    mask[20:, 15:65] = False
+    with pytest.raises(MovosError, match="most of its edge, as a background does"):
+        read_given_mask(save(tmp_path / "mask.png", mask))
+    assert np.array_equal(given_ids(save(tmp_path / "red.png", PALETTE[mask * 1])), mask)
+    assert np.array_equal(given_ids(mask), mask)
+
+
+@pytest.mark.parametrize(("step", "gap"), [(1, 1), (1, 6), (25, 6)])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int64])
+def test_integers_are_ids_however_thin(step, gap, dtype):
+    ids = np.zeros((40, 80), dtype)
+    ids[5:35, 5 : 5 + 10 * gap : gap] = step * np.arange(1, 11)
+    assert np.array_equal(given_ids(ids), ids)
+
+
+def test_a_lone_object_keeps_its_id_only_if_it_has_one(tmp_path):
+    def written(mask):
+        result = Segmentation(PHOTO, np.where(OBJECT, 1, -1).astype(np.float32))
+        write_result(tmp_path / "result.png", read_given_mask(mask).labelled(result))
+        with Image.open(tmp_path / "result.png") as picture:
+            return picture.mode, np.max(picture)
+
+    assert written(save_palette(tmp_path / "one.png", OBJECT)) == ("P", 1)
+    assert written(save(tmp_path / "two.png", PALETTE[2 * OBJECT])) == ("P", 2)
+    assert written(3 * OBJECT) == ("P", 3)
+    assert written(save(tmp_path / "plain.png", WHITE)) == written(1 * OBJECT) == written(WHITE) == ("L", 255)

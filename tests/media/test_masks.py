@@ -5,10 +5,22 @@ from PIL import Image
 from support import box, save, save_palette
 
 from movos.errors import MovosError
-from movos.media.masks import read_mask, read_object_ids
+from movos.media.masks import MaskReader, read_object_ids
+from movos.media.picture_writer import write_result
+from movos.media.segmentation import Segmentation
 
 MASK = box(8, 8, 16, 24)
 GREY = MASK.astype(np.uint8) * 255
+SOFT = cv2.GaussianBlur(GREY, (0, 0), 2)
+
+
+def read_mask(path):
+    return read_object_ids(path) > 0
+
+
+def read_sequence(folder, frames, reading="auto"):
+    paths = [save(folder / f"{number}.png", frame) for number, frame in enumerate(frames)]
+    return list(map(MaskReader(paths, reading), paths))
 
 
 @pytest.mark.parametrize(
@@ -55,8 +67,43 @@ def test_palette_objects_are_merged_and_void_is_background(tmp_path):
 
 
 def test_haze_in_a_folder_of_soft_masks_is_no_object(tmp_path):
-    save(tmp_path / "0.png", GREY)
-    assert not read_mask(save(tmp_path / "1.png", GREY // 100)).any()
+    masks = read_sequence(tmp_path, [SOFT // 200, SOFT, SOFT // 100, SOFT // 4, SOFT])
+    assert [mask.sum() for mask in masks] == [0, (SOFT >= 128).sum(), 0, 0, (SOFT >= 128).sum()]
+
+
+@pytest.mark.parametrize("white", [GREY, SOFT], ids=["hard", "soft"])
+def test_zero_one_masks_beside_a_white_one_are_refused_until_the_reading_is_named(white, tmp_path):
+    frames = [white, GREY // 255]
+    with pytest.raises(MovosError, match=r"1\.png looks like object ids, but .*0\.png like one white object"):
+        read_sequence(tmp_path, frames)
+    assert np.array_equal(read_sequence(tmp_path, frames, "binary"), [white >= 128, MASK])
+    assert np.array_equal(read_sequence(tmp_path, frames, "soft"), [white >= 128, MASK & False])
+
+
+@pytest.mark.parametrize("peak", [2, 5, 40, 120])
+def test_soft_maps_that_never_find_an_object_are_not_taken_for_ids(peak, tmp_path):
+    frames = [np.uint8(cv2.resize(SOFT, None, fx=8, fy=8) / SOFT.max() * peak + 0.5)] * 2
+    with pytest.raises(MovosError, match="objects or the haze of a soft mask"):
+        read_sequence(tmp_path, frames)
+    assert not np.any(read_sequence(tmp_path, frames, "soft"))
+
+
+def test_the_soft_masks_of_movos_are_never_ids(tmp_path):
+    result = Segmentation(np.zeros((24, 32, 3), np.uint8), np.where(MASK, -5.5, -20).astype(np.float32))
+    write_result(tmp_path / "soft.png", result, "soft")
+    assert np.array_equal(Image.open(tmp_path / "soft.png"), MASK)
+    assert not read_mask(tmp_path / "soft.png").any()
+
+
+def test_a_colour_keeps_its_id_through_a_sequence(tmp_path):
+    colours = np.uint8([[0, 0, 0], [0, 0, 255], [255, 255, 255], [128, 0, 0]])
+    frames = [two_objects(1, 2), two_objects(2, 1), two_objects(2, 0), two_objects(3, 1), two_objects(0, 3)]
+    assert np.array_equal(read_sequence(tmp_path, [colours[frame] for frame in frames]), frames)
+
+
+def test_a_frame_without_its_object_on_white_is_empty(tmp_path):
+    colours = np.uint8([[255, 255, 255], [255, 0, 0]])
+    assert np.array_equal(read_sequence(tmp_path, [colours[GREY // 255], colours[GREY * 0]]), [MASK, GREY * 0])
 
 
 def test_real_masks(real_data):
@@ -104,16 +151,17 @@ def sliver(level):
     ],
     ids=["spread ids", "never together", "void in some frames"],
 )
-def test_grey_ids_hold_through_a_sequence(frames, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("masks")  # tmp_path's name comes round again, within one tick of a folder's date.
-    paths = [save(folder / f"{number}.png", frame) for number, frame in enumerate(frames)]
-    for path, frame in zip(paths, frames, strict=True):
-        assert np.array_equal(read_object_ids(path), np.where(frame == 255, 0, frame))
+def test_grey_ids_hold_through_a_sequence(frames, tmp_path):
+    assert np.array_equal(read_sequence(tmp_path, frames), np.where(np.array(frames) == 255, 0, frames))
 
 
-def test_white_beside_dark_grey_is_ambiguous(tmp_path):
-    with pytest.raises(MovosError, match=r"mask\.png has white areas and dark grey ones, such as 85"):
-        read_mask(save(tmp_path / "mask.png", two_objects(255, 85)))
+@pytest.mark.parametrize("grey", [85, 128])
+def test_white_beside_grey_is_ambiguous(grey, tmp_path):
+    frames = [two_objects(255, grey)]
+    with pytest.raises(MovosError, match=r"0\.png has white areas and grey ones"):
+        read_sequence(tmp_path, frames)
+    assert np.array_equal(read_sequence(tmp_path, frames, "ids"), [two_objects(0, grey)])
+    assert np.array_equal(read_sequence(tmp_path, frames, "binary"), [two_objects(1, 1)])
 
 
 @pytest.mark.parametrize("peak", [240, 255])

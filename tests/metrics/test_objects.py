@@ -2,8 +2,10 @@ import json
 
 import numpy as np
 import pytest
-from support import Stage, box, save, save_palette, scores
+from PIL import Image
+from support import Stage, box, save, save_all, save_palette, scores
 
+from movos.errors import MovosError
 from movos.metrics.folders import score_folders
 from movos.metrics.scoring import SCORINGS
 
@@ -40,8 +42,10 @@ def test_an_evaluation_on_davis17_gives_what_score_gives_for_its_masks(movos, tm
         image, labels = stage.frame((70 + 8 * index, 70), (270 - 8 * index, 120))
         save(root / f"JPEGImages/480p/pair/{index:05d}.jpg", image)
         save_palette(root / f"Annotations/480p/pair/{index:05d}.png", labels)
+        save(root / f"JPEGImages/480p/lone/{index:05d}.jpg", image)
+        save_palette(root / f"Annotations/480p/lone/{index:05d}.png", labels * (labels == 2))
     (root / "ImageSets/2017").mkdir(parents=True)
-    (root / "ImageSets/2017/val.txt").write_bytes(b"\xef\xbb\xbfpair\r\n\r\n")
+    (root / "ImageSets/2017/val.txt").write_bytes(b"\xef\xbb\xbfpair\r\n\r\nlone")
     options = ["benchmark=davis17", f"paths.data={tmp_path}", "engine=torch", "logger=csv"]
     with pytest.raises(SystemExit, match="Add tracker=mask"):
         movos("eval", *options, f"hydra.run.dir={tmp_path}/unguided")
@@ -49,6 +53,52 @@ def test_an_evaluation_on_davis17_gives_what_score_gives_for_its_masks(movos, tm
     capsys.readouterr()
     movos("score", tmp_path / "run/masks", root / "Annotations/480p", "--protocol", "davis17", "--json")
     report = json.loads(capsys.readouterr().out)
-    assert list(report["sequences"]) == list(scores(tmp_path / "run")["sequences"]) == ["pair_1", "pair_2"]
+    assert list(report["sequences"]) == list(scores(tmp_path / "run")["sequences"]) == ["lone_2", "pair_1", "pair_2"]
     assert np.isclose(report["JF"], scores(tmp_path / "run")["JF"])
     assert report["JF"] > 0.9
+    for path in (tmp_path / "run/masks/lone").iterdir():
+        with Image.open(path) as picture:
+            assert (picture.mode, picture.getextrema()) == ("P", (0, 2))
+
+
+DAVIS, BRIGHT = np.uint8([[0, 0, 0], [128, 0, 0], [0, 128, 0]]), np.uint8([[0, 0, 0], [255, 0, 0], [0, 0, 255]])
+# The two objects pass each other, so that the one on top changes.
+PASSING = [box(1 + 4 * step, 2, 7 + 4 * step, 10) + 2 * box(8, 16, 14, 28) for step in range(5)]
+
+
+def score_colours(folder, predicted, true, first=0):
+    save_all(folder / "ours", [predicted[ids] for ids in PASSING])
+    if first:
+        (folder / "ours/00000.png").unlink()
+    truth = save_all(folder / "truth", [true[ids] for ids in PASSING])
+    return score_folders(folder / "ours", truth, SCORINGS["davis17"])["JF"]
+
+
+@pytest.mark.parametrize(
+    ("predicted", "true", "first", "expected"),
+    [
+        (DAVIS, BRIGHT, 0, 1),
+        (DAVIS[[0, 2, 1]], BRIGHT, 0, 1),
+        (BRIGHT, DAVIS[[0, 2, 1]], 0, 1),
+        (BRIGHT, BRIGHT, 1, 1),
+        (BRIGHT[[0, 2, 1]], BRIGHT, 0, 0),
+    ],
+    ids=["ids", "other ids", "true ids", "same colours", "swapped colours"],
+)
+def test_colours_are_paired_once_for_a_sequence(predicted, true, first, expected, tmp_path):
+    assert score_colours(tmp_path, predicted, true, first) == expected
+
+
+def test_colours_that_cannot_be_paired_are_refused(tmp_path):
+    with pytest.raises(MovosError, match="cannot be paired"):
+        score_colours(tmp_path, DAVIS, BRIGHT, first=1)
+
+
+@pytest.mark.parametrize(
+    ("first", "message"), [(0 * ONE, "first mask of truth is empty"), (ONE, r"Object 2 of .*1\.png is not in")]
+)
+def test_an_object_that_was_not_given_is_refused(first, message, tmp_path):
+    for index, ids in enumerate([first, ONE + 2 * TWO, ONE + 2 * TWO]):
+        save_palette(tmp_path / f"truth/{index}.png", ids)
+    with pytest.raises(MovosError, match=message):
+        score_folders(tmp_path / "truth", tmp_path / "truth", SCORINGS["davis17"])

@@ -101,9 +101,49 @@ def test_incomplete_predictions_are_refused(predictions, message, tmp_path):
         score_folders(tmp_path / "predicted", tmp_path / "truth", SCORINGS["davis16"])
 
 
-def test_masks_that_are_numbered_from_another_start_are_refused(tmp_path):
+@pytest.mark.parametrize(("name", "count"), [("{:05d}.png", 4), ("{:05d}.png", 5), ("frame_{}.png", 4)])
+def test_masks_that_are_numbered_from_another_start_are_refused(name, count, tmp_path):
     # The protocol leaves out the two ends, so no mask would be missed.
-    for number in range(4):
-        save(tmp_path / f"truth/{number + 1:05d}.png", OBJECT)
-    with pytest.raises(MovosError, match=r"numbered from 0, but .*truth from 1"):
-        score_folders(save_all(tmp_path / "predicted", [OBJECT] * 4), tmp_path / "truth", SCORINGS["davis16"])
+    for number in range(count):
+        save(tmp_path / "predicted" / name.format(number + 1), OBJECT)
+    with pytest.raises(MovosError, match=r"numbered from 1, but .*truth from 0"):
+        score_folders(tmp_path / "predicted", save_all(tmp_path / "truth", [OBJECT] * 4, name), SCORINGS["davis16"])
+
+
+def test_the_table_and_the_json_say_what_was_scored(movos, tmp_path, capsys):
+    for folder in ("truth/a", "truth/b", "truth/c", "ours/a"):
+        save_all(tmp_path / folder, [OBJECT] * 3)
+    command = "score", tmp_path / "ours", tmp_path / "truth", "--only-predicted", "--protocol", "all"
+    movos(*command)
+    assert capsys.readouterr().out.endswith("|\n\nsequences: 1, protocol: all, sequences left out: 2\n")
+    movos(*command, "--json")
+    assert json.loads(capsys.readouterr().out)["setup"] == {"sequences": 1, "protocol": "all", "sequences_left_out": 2}
+
+
+def test_the_option_that_a_refusal_names_settles_it(movos, tmp_path, capsys):
+    ours = save_all(tmp_path / "ours", [OBJECT, OBJECT.astype(np.uint8)])
+    command = "score", ours, save_all(tmp_path / "truth", [OBJECT] * 2), "--protocol", "all", "--json"
+    with pytest.raises(SystemExit, match="Add --predicted-masks KIND"):
+        movos(*command)
+    for kind, expected in (("binary", 1), ("soft", 0.5)):
+        movos(*command, "--predicted-masks", kind)
+        assert json.loads(capsys.readouterr().out)["JF"] == expected
+
+
+@pytest.mark.parametrize(
+    ("masks", "message"),
+    [
+        ({"b/00000.gif": OBJECT}, r"00000\.gif is named like a mask"),
+        ({"a/00003.gif": OBJECT}, r"00003\.gif"),
+        ({"b/00000.png": EMPTY}, r"Every mask in .*b is empty"),
+        ({"a/old/00000.png": OBJECT}, r"a holds masks, and so does .*old"),
+        ({"b/.hidden.png": OBJECT}, "b holds no masks, but it has predictions"),
+    ],
+)
+def test_no_true_mask_drops_out_of_the_mean(masks, message, tmp_path):
+    for folder in ("truth/a", "ours/a", "ours/b"):
+        save_all(tmp_path / folder, [OBJECT] * 3)
+    for name, mask in masks.items():
+        save(tmp_path / "truth" / name, mask)
+    with pytest.raises(MovosError, match=message):
+        score_folders(tmp_path / "ours", tmp_path / "truth", SCORINGS["nonempty"], only_predicted=True)

@@ -1,5 +1,14 @@
+import json
+
+import numpy as np
 import pytest
-from support import save, save_all, scene, scores
+import torch
+from support import box, process, save, save_all, save_palette, scene, scores
+
+from movos.data.benchmarks import FolderSet
+from movos.errors import MovosError
+from movos.media.segmentation import Segmentation
+from movos.training.scoring_pass import Shard, score_shard
 
 
 @pytest.mark.parametrize(("method", "frames_scored"), [(["weights=fast"], 3), (["+exp=crf", "crf=pairwise"], 2)])
@@ -22,3 +31,82 @@ def test_youtube_objects_counts_frames_with_an_object_and_never_a_given_one(meth
     assert list(report["classes"]) == ["cat", "dog"]
     assert [len(each["frames"]["J"]) for each in report["sequences"].values()] == [frames_scored] * 3
     assert report["J"]["mean"] > 0.6
+
+
+def test_a_repack_of_the_annotated_frames_is_scored_with_its_own_flow_only(movos, tmp_path):
+    for index, (image, mask) in enumerate(zip(*scene(2, 128), strict=True)):
+        for part, picture in (("JPEGImages", image), ("Annotations", mask), ("JPEGFlows", image * 0 + 255)):
+            save(tmp_path / f"LVID/{part}/rat/{20 * index:05d}.png", picture)
+    command = "eval", "engine=torch", "logger=csv", "benchmark=long_videos", f"paths.data={tmp_path}"
+    for number, options in enumerate([[], ["tracker=mask"], ["flow=precomputed", "crf=pairwise"]]):
+        with pytest.raises(SystemExit, match="rat holds only the annotated ones"):
+            movos(*command, *options, f"hydra.run.dir={tmp_path}/refused{number}")
+    movos(*command, "flow=precomputed", f"hydra.run.dir={tmp_path}/run")
+    assert len(scores(tmp_path / "run")["sequences"]["rat"]["frames"]["J"]) == 2
+
+
+ONE, TWO = box(2, 2, 10, 10), box(12, 12, 20, 28)
+
+
+def own_set(root, scoring, **sequences):
+    for name, masks in sequences.items():
+        save_all(root / "frames" / name, [np.zeros((24, 32, 3), np.uint8)] * len(masks))
+        for index, ids in enumerate(masks):
+            save_palette(root / f"masks/{name}/{index:05d}.png", ids)
+    return FolderSet(root=root, scoring=scoring)
+
+
+def repeat_the_first_mask(clip):
+    first = next(iter(clip.masks))
+    logits = np.where(clip.truth(first, (24, 32)), 1, -1).astype(np.float32)
+    return ((stem, Segmentation(np.zeros((24, 32, 3), np.uint8), logits), stem == first) for stem in clip.masks)
+
+
+@pytest.mark.parametrize(
+    ("scoring", "stride", "masks", "message"),
+    [
+        ("davis17", 1, [0 * ONE, ONE, ONE], "first mask of odd is empty"),
+        ("davis17", 1, [ONE, ONE + 2 * TWO, ONE], r"Object 2 of .*odd/00001\.png"),
+        ("davis16", 2, [ONE] * 4, "odd has no frame to score.* lower stride than 2"),
+        ("nonempty", 1, [0 * ONE] * 2, "odd has no frame to score.* none shows an object"),
+        ("all", 1, [ONE], "only mask of odd that counts is the one that was given"),
+    ],
+)
+def test_nothing_drops_out_of_an_evaluation(scoring, stride, masks, message, tmp_path):
+    data = own_set(tmp_path, scoring, fine=[ONE] * 5, odd=masks)
+    clips = [clip.thinned(stride) for clip in data.load()]
+    with pytest.raises(MovosError, match=message):
+        score_shard(Shard(clips, clips, data.scoring, None), repeat_the_first_mask, torch.device("cpu"), None)
+
+
+RANKS = """
+import json, os, sys, time
+from datetime import timedelta
+import numpy as np, torch
+from movos.data.benchmarks import FolderSet
+from movos.media.segmentation import Segmentation
+from movos.training.scoring_pass import Shard, score_shard
+
+data = FolderSet(root=sys.argv[1])
+clips, rank = data.load(), int(os.fork() == 0)
+store = torch.distributed.FileStore(sys.argv[1] + "/store", 2)
+store.set(f"ready{rank}", "")
+store.wait(["ready0", "ready1"])
+torch.distributed.init_process_group("gloo", store=store, rank=rank, world_size=2, timeout=timedelta(seconds=3))
+
+def segment(clip):
+    time.sleep(5 * rank)
+    yield "00000", Segmentation(np.zeros((24, 32, 3), np.uint8), np.ones((24, 32), np.float32)), False
+
+outcome = score_shard(Shard(clips[rank::2], clips, data.scoring, None), segment, torch.device("cpu"), None)
+if rank == 0:
+    print(json.dumps({name: each["J"]["mean"] for name, each in outcome.report["sequences"].items()}))
+    os.wait()
+"""
+
+
+def test_a_rank_waits_for_a_slow_one_beyond_the_timeout_of_collectives(tmp_path):
+    own_set(tmp_path, "all", quick=[ONE], slow=[TWO])
+    result = process("-c", RANKS, tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert json.loads(result.stdout.splitlines()[-1]) == pytest.approx({"quick": ONE.mean(), "slow": TWO.mean()})

@@ -11,7 +11,7 @@ import numpy as np
 from movos.benchmark import tasks
 from movos.benchmark.timing import Measurement, measure
 from movos.errors import MovosError
-from movos.media.masks import read_mask
+from movos.media.masks import read_object_ids
 from movos.media.pictures import write_picture
 from movos.media.sources import open_source
 from movos.media.video_writer import write_video
@@ -51,7 +51,7 @@ def _first_mask(folder: Path, job: str) -> Path:
     """What the fast preset found. For more objects, that is cut into bands."""
     if job != "objects":
         return folder / "fast" / job / "00000.png"
-    ids = read_mask(folder / "fast/usual/00000.png").astype(np.uint8)
+    ids = read_object_ids(folder / "fast/usual/00000.png")
     if (area := np.count_nonzero(ids)) < _FACTOR:
         raise MovosError("There is no object in the first frame. Give another video.")
     ids[ids > 0] = 1 + np.arange(area) * _FACTOR // area

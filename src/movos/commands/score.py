@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 from movos.commands.failures import plain_failures
+from movos.media.masks import READINGS
 from movos.metrics.scoring import SCORINGS
 
 
@@ -20,6 +21,13 @@ def main() -> None:
         "nonempty counts the frames with an object, and all counts all",
     )
     parser.add_argument("--only-predicted", action="store_true", help="leave out sequences that have no prediction")
+    for option in ("--predicted-masks", "--true-masks"):
+        parser.add_argument(
+            option,
+            choices=READINGS,
+            default="auto",
+            help="what their grey levels mean: ids (255 is void), binary (all but 0) or soft (128 and above)",
+        )
     parser.add_argument("--json", action="store_true", help="print fractions as JSON, with each frame's J and F")
     options = parser.parse_args()
 
@@ -27,7 +35,8 @@ def main() -> None:
     from movos.metrics.table import print_report
 
     with plain_failures():
-        report = score_folders(options.predictions, options.truth, SCORINGS[options.protocol], options.only_predicted)
+        scoring, readings = SCORINGS[options.protocol], (options.predicted_masks, options.true_masks)
+        report = score_folders(options.predictions, options.truth, scoring, options.only_predicted, readings)
     if options.json:
         print(json.dumps(report))
     else:

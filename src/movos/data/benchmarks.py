@@ -1,14 +1,17 @@
 """The video data sets. Each reads both the original download and TMO's repack."""
 
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import ClassVar
 
 import numpy as np
 
-from movos.data.clips import Clip, frame_number, pair_clip, repacked_clip
+from movos.data.clips import Clip, frame_number, pair_clip, repacked_clip, sparse_repacked_clip
 from movos.data.data_set import VideoSet, read_lines
 from movos.errors import MovosError
 from movos.files import list_files, list_folders
+from movos.media.mask_folders import masks_by_stem
+from movos.media.masks import READINGS, MaskReader
 from movos.media.pictures import open_upright, pictures_by_stem
 from movos.metrics.scoring import SCORINGS
 
@@ -21,6 +24,8 @@ class Davis(VideoSet):
     source = "https://davischallenge.org/davis2016/code.html"
     option = "paths.davis"
     scoring = SCORINGS["davis16"]
+    # In the download of 2017 the masks have a palette, which needs no reading.
+    reading = "binary"
 
     def __init__(self, data: str | Path = "data", root: str | Path | None = None, split: str = "val") -> None:
         super().__init__(data, root)
@@ -32,7 +37,7 @@ class Davis(VideoSet):
         names = [name for split in ("train", "val") if split in self.split for name in self._names(split)]
         if not names and (self.root / "JPEGImages/480p").is_dir():
             raise MovosError(f"{self.root / 'ImageSets'} has no {self.split} list of {self.title}. Unpack it.")
-        clips = [repacked_clip(self.root, f"480p/{name}", name) for name in sorted(names)]
+        clips = [repacked_clip(self.root, f"480p/{name}", name, reading=self.reading) for name in sorted(names)]
         for clip in clips:
             # Every frame is annotated, so a gap is a broken download, and would shift the scores.
             if clip.frames.keys() != pictures_by_stem(self.root / "Annotations/480p" / clip.name).keys():
@@ -53,6 +58,11 @@ class Davis2017(Davis):
     source = "https://davischallenge.org/davis2017/code.html"
     option = "paths.davis17"
     scoring = SCORINGS["davis17"]
+    reading = "ids"
+
+    def _lies_at(self, place: Path) -> bool:
+        """Both downloads unpack as `DAVIS`."""
+        return place.is_dir() and (place.name != "DAVIS" or (place / "ImageSets/2017").is_dir())
 
     def _names(self, split: str) -> set[str]:
         return set(read_lines(self.root / f"ImageSets/2017/{split}.txt"))
@@ -72,13 +82,13 @@ class Fbms(VideoSet):
             return original
         # TMO's repack has a folder for each split.
         root = self.root / "TestSet" if (self.root / "TestSet").is_dir() else self.root
-        return [repacked_clip(root, folder.name, key=frame_number) for folder in list_folders(root / "JPEGImages")]
+        return [sparse_repacked_clip(root, folder.name, frame_number) for folder in list_folders(root / "JPEGImages")]
 
     @staticmethod
     def _original_clip(folder: Path) -> Clip:
         coloured = [path for path in list_files(folder / "GroundTruth", {".ppm"}) if "PROB" not in path.name]
         masks = {path.stem: path for path in coloured or list_files(folder / "GroundTruth", {".pgm"})}
-        return pair_clip(folder.name, folder, masks, key=frame_number, mask_reader=read_fbms_mask)
+        return replace(pair_clip(folder.name, folder, masks, key=frame_number), mask_reader=read_fbms_mask)
 
 
 def read_fbms_mask(path: Path) -> np.ndarray:
@@ -98,22 +108,24 @@ class YouTubeObjects(VideoSet):
 
     def _find(self) -> list[Clip]:
         clips = [
-            repacked_clip(self.root, f"{kind.name}/{video.name}", key=frame_number)
+            sparse_repacked_clip(self.root, f"{kind.name}/{video.name}", frame_number, "soft")
             for kind in list_folders(self.root / "JPEGImages")
             for video in list_folders(kind)
         ]
-        return clips or [
+        clips = clips or [
             self._original_clip(shot)
             for kind in list_folders(self.root / "youtube_masks")
             for video in list_folders(kind / "data")
             for shot in list_folders(video / "shots")
         ]
+        return [replace(clip, stretches_masks=True) for clip in clips]
 
     def _original_clip(self, shot: Path) -> Clip:
         relative = shot.relative_to(self.root / "youtube_masks")
         kind, _, video, _, _ = relative.parts
         name = f"{kind}/{video}" if len(list_folders(shot.parent)) == 1 else f"{kind}/{video}_{shot.name}"
-        return pair_clip(name, self.root / relative, pictures_by_stem(shot / "labels"), key=frame_number)
+        labels = pictures_by_stem(shot / "labels")
+        return pair_clip(name, self.root / relative, labels, key=frame_number, reading="soft")
 
 
 class LongVideos(VideoSet):
@@ -124,22 +136,26 @@ class LongVideos(VideoSet):
 
     def _find(self) -> list[Clip]:
         found = [folder.name for folder in list_folders(self.root / "JPEGImages")]
-        return [repacked_clip(self.root, name) for name in read_lines(self.root / "videos.txt") or found]
+        return [sparse_repacked_clip(self.root, name) for name in read_lines(self.root / "videos.txt") or found]
 
 
 class FolderSet(VideoSet):
     """The user's own `frames` and `masks` folders, each flat or with a folder for each sequence.
 
-    `JPEGImages` and `Annotations` do as well. `scoring` names one of `SCORINGS`.
+    `JPEGImages` and `Annotations` do as well. `scoring` names one of `SCORINGS`, and `masks` one of `READINGS`.
     """
 
     usual_names = ("custom",)
 
-    def __init__(self, data: str | Path = "data", root: str | Path | None = None, scoring: str = "all") -> None:
+    def __init__(
+        self, data: str | Path = "data", root: str | Path | None = None, scoring: str = "all", masks: str = "auto"
+    ) -> None:
         super().__init__(data, root)
         if scoring not in SCORINGS:
             raise MovosError(f"Unknown scoring {scoring!r}. Choose from {', '.join(SCORINGS)}.")
-        self.scoring = SCORINGS[scoring]
+        if masks not in READINGS:
+            raise MovosError(f"Unknown kind of masks {masks!r}. Choose from {', '.join(READINGS)}.")
+        self.scoring, self.reading = SCORINGS[scoring], masks
 
     def _not_found(self) -> str:
         return f"There is no folder {self.root / 'frames'}. Lay videos out as frames/SEQUENCE/ and masks/SEQUENCE/."
@@ -147,13 +163,22 @@ class FolderSet(VideoSet):
     def _find(self) -> list[Clip]:
         for frames, masks in (("frames", "masks"), ("JPEGImages", "Annotations")):
             if (self.root / frames).is_dir():
-                return [
-                    pair_clip(
-                        name or self.root.resolve().name,
-                        self.root / frames / name,
-                        pictures_by_stem(self.root / masks / name),
-                        self.root / "JPEGFlows" / name,
-                    )
-                    for name in [folder.name for folder in list_folders(self.root / frames)] or [""]
-                ]
+                names = [folder.name for folder in list_folders(self.root / frames)] or [""]
+                # A sequence with masks alone is listed too, to be refused for its missing frames.
+                names += [each.name for each in list_folders(self.root / masks) if names[0] and each.name not in names]
+                return [self._clip(name, self.root / frames / name, self.root / masks / name) for name in names]
         return []
+
+    def _clip(self, name: str, frames: Path, mask_folder: Path) -> Clip:
+        masks = masks_by_stem(mask_folder)
+        clip = pair_clip(name or self.root.resolve().name, frames, masks, self.root / "JPEGFlows" / name)
+        if strays := [path for stem, path in masks.items() if stem not in clip.frames]:
+            raise MovosError(
+                f"{len(strays)} of the masks of {clip.name}, such as {strays[0]}, have no frame of that name in "
+                f"{frames}. Give each mask its frame's name, or remove it."
+            )
+        reader = MaskReader(list(masks.values()), self.reading, "benchmark.masks=KIND or data.videos.masks=KIND")
+        # Reading all now, in order, numbers the colours alike in every process, and refuses before any work is done.
+        for path in masks.values():
+            reader(path)
+        return replace(clip, mask_reader=reader)

@@ -32,7 +32,10 @@ class DataSet(ABC, Generic[Item]):
     def __init__(self, data: str | Path = "data", root: str | Path | None = None) -> None:
         places = [Path(root)] if root else [Path(data) / name for name in self.usual_names]
         places = [place.expanduser() for place in places]
-        self.root = next((place for place in places if place.is_dir()), places[0])
+        self.root = next((place for place in places if self._lies_at(place)), places[0])
+
+    def _lies_at(self, place: Path) -> bool:
+        return place.is_dir()
 
     def load(self) -> list[Item]:
         if self.root.is_dir() and (items := self._find()):

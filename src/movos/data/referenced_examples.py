@@ -9,7 +9,6 @@ import numpy as np
 from movos.data.augmentation import log_uniform, smooth_noise, vary_look
 from movos.data.examples import Example, Examples
 from movos.flow.warping import pull
-from movos.media.masks import read_mask, read_object_ids
 from movos.media.pictures import read_picture
 from movos.media.resizing import resize_mask
 
@@ -52,11 +51,8 @@ class ReferencedExamples(Examples):
 
     def _from_still(self, rng: np.random.Generator) -> Labelled:
         still = self.stills[int(rng.integers(len(self.stills)))]
-        if still.has_instances:
-            ids = read_object_ids(still.mask)
-            mask = ids == rng.choice(np.unique(ids[ids > 0]) if ids.any() else [1])
-        else:
-            mask = read_mask(still.mask)
+        ids = still.object_ids()
+        mask = ids == rng.choice(np.unique(ids[ids > 0]) if ids.any() else [1]) if still.has_instances else ids > 0
         image = read_picture(still.image)
         return image, resize_mask(mask, image.shape)
 

@@ -11,7 +11,7 @@ def pair_stills(images: Path, masks: Path, has_instances: bool = False) -> list[
     """Pairs by name. Some releases of DUTS have PNG strays among the images, and pictures with no mask."""
     by_stem = {path.stem: path for path in list_files(masks, {".png"})}
     paired = [path for path in list_files(images, {".jpg"}) if path.stem in by_stem]
-    return [Still(path, by_stem[path.stem], has_instances) for path in paired]
+    return [Still(path, by_stem[path.stem], has_instances, "ids" if has_instances else "soft") for path in paired]
 
 
 class Duts(DataSet[Still]):

@@ -44,4 +44,4 @@ class SyntheticStills:
         self.videos = SyntheticVideos(cache, "still", count, 1, size, seed)
 
     def load(self) -> list[Still]:
-        return [Still(clip.frames["00000"], clip.masks["00000"]) for clip in self.videos.load()]
+        return [Still(clip.frames["00000"], clip.masks["00000"], reading="binary") for clip in self.videos.load()]

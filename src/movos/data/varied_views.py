@@ -11,7 +11,6 @@ from movos.data.augmentation import log_uniform, object_window, vary_look, wide_
 from movos.data.clips import Still
 from movos.data.views import View, ViewMaker
 from movos.flow.estimators import FlowEstimator
-from movos.media.masks import read_mask
 from movos.media.pictures import read_picture
 from movos.media.resizing import resize, resize_mask
 from movos.media.windows import Window
@@ -80,4 +79,4 @@ class VariedViews(ViewMaker):
 
 def _read(still: Still) -> tuple[np.ndarray, np.ndarray]:
     image = read_picture(still.image)
-    return image, resize_mask(read_mask(still.mask), image.shape)
+    return image, resize_mask(still.object_ids() > 0, image.shape)

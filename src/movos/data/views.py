@@ -9,7 +9,6 @@ from PIL import Image
 
 from movos.data.clips import Still
 from movos.flow.estimators import FlowEstimator
-from movos.media.masks import read_mask
 from movos.media.pictures import read_picture
 
 
@@ -47,7 +46,7 @@ class PaperViews(ViewMaker):
         return self._view(image, flow, mask, Image.Resampling.NEAREST, rng)
 
     def of_still(self, still: Still, others: Sequence[Still], flow: FlowEstimator, rng: np.random.Generator) -> View:
-        return self._view(read_picture(still.image), None, read_mask(still.mask), Image.Resampling.BICUBIC, rng)
+        return self._view(read_picture(still.image), None, still.object_ids() > 0, Image.Resampling.BICUBIC, rng)
 
     def _view(
         self,

@@ -8,11 +8,12 @@ import numpy as np
 from movos.data.clips import Clip
 from movos.data.flow_cache import FlowCache
 from movos.errors import MovosError
+from movos.flow.estimators import Precomputed
 from movos.inference.crf_predictor import Crf
 from movos.inference.methods import Finder, crf_follower, tracking_follower
 from movos.inference.model import Model, finds_objects
 from movos.inference.predictor import Augmentation, Predictor, Shot
-from movos.media.masks import read_object_ids
+from movos.media.given_mask import GivenMask
 from movos.media.pictures import read_picture
 from movos.media.segmentation import Segmentation
 from movos.metrics.scoring import Scoring
@@ -62,6 +63,10 @@ def _finding(finder: Finder, flows: FlowCache) -> ClipSegmenter:
             with_flow = finder.predictor.needs_flow and len(clip.frames) > 1
             return Shot(read_picture(clip.frames[stem]), flows.picture(clip, stem) if with_flow else None)
 
+        if finder.links_frames:
+            clip.check_no_gaps("The tracker or the CRF")
+        elif finder.predictor.needs_flow and not isinstance(flows.estimator, Precomputed):
+            clip.check_no_gaps("Flow")  # Also if the cache holds it already.
         # Most frames of the sparse benchmarks can be skipped, unless the method links them.
         stems = clip.seen if finder.links_frames else list(clip.masks)
         results = finder.stream(ordered_map(shot, stems, finder.predictor.runtime.workers))
@@ -72,14 +77,16 @@ def _finding(finder: Finder, flows: FlowCache) -> ClipSegmenter:
 
 def _following(follow: Callable[..., Iterator[Segmentation]], scoring: Scoring, goes_back: bool) -> ClipSegmenter:
     def segment(clip: Clip) -> Iterator[tuple[str, Segmentation, bool]]:
+        clip.check_no_gaps("Following a mask")
         given = next((stem for stem, path in clip.masks.items() if clip.mask_reader(path).any()), None)
         if given is None:
             raise MovosError(f"Every mask of {clip.name} is empty, so there is nothing to follow. Remove the sequence.")
         stems = clip.seen
         stems = stems[stems.index(next(iter(clip.masks)) if goes_back else given) :]
-        merged = clip.truth(given, read_picture(clip.frames[given]).shape).astype(np.uint8)
-        labels = read_object_ids(clip.masks[given]) if scoring.by_object else merged
-        results = follow((read_picture(clip.frames[stem]) for stem in stems), labels, stems.index(given))
-        return ((stem, result, stem == given) for stem, result in zip(stems, results, strict=True))
+        size = read_picture(clip.frames[given]).shape
+        ids = clip.object_ids(given, size) if scoring.by_object else clip.truth(given, size).astype(np.uint8)
+        mask = GivenMask(ids, has_ids=scoring.by_object, reading="the benchmark's truth")
+        results = follow((read_picture(clip.frames[stem]) for stem in stems), ids, stems.index(given))
+        return ((stem, mask.labelled(result), stem == given) for stem, result in zip(stems, results, strict=True))
 
     return segment

@@ -8,22 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from movos.errors import MovosError
-from movos.media.grey_levels import FEW_LEVELS, has_flat_regions, shows_ids, to_ids, to_levels
-from movos.media.masks import read_levels
-from movos.media.palette import VOID
+from movos.media.masks import decode_mask, look_of, to_levels
+from movos.media.painted import NOISE, PHOTOGRAPH, border, is_photograph, painted_ids
+from movos.media.palette import VOID, ids_of_colours
 from movos.media.segmentation import Segmentation
 
 
 @dataclass(frozen=True, eq=False)
 class GivenMask:
-    """`ids` are (H, W) uint8. `reading` tells the user how the mask was read, such as "white on black".
-
-    With `has_ids`, the ids are the user's own, and results keep them even if there is only one.
-    """
-
-    ids: np.ndarray
-    has_ids: bool
-    reading: str
+    ids: np.ndarray  # (H, W) uint8
+    has_ids: bool  # The ids are the user's own, so results keep them, even if there is only one.
+    reading: str  # How the mask was read, such as "white on black".
 
     def labelled(self, result: Segmentation) -> Segmentation:
         """Gives a lone object's result its id."""
@@ -33,33 +28,50 @@ class GivenMask:
 
 
 def read_given_mask(mask: str | os.PathLike[str] | ArrayLike) -> GivenMask:
-    """From a file or an (H, W) array."""
+    """From a file, or from an (H, W) array of ids, bools or probabilities."""
     if isinstance(mask, str | os.PathLike):
-        levels, is_grey = read_levels(Path(mask).expanduser())
-        ids = _grey_ids(levels) if is_grey else levels
-    elif (values := np.asarray(mask)).ndim != 2 or not values.size:
-        raise MovosError(f"The given mask has shape {values.shape}. Give a (height, width) array.")
+        values, form = decode_mask(Path(mask).expanduser())
+    elif (values := np.asarray(mask)).ndim == 2 and values.size:
+        form = "integers" if values.dtype.kind in "iu" else "array"
+        values = to_levels(values > 0.5 if values.max() <= 1 else values, "The given mask")
     else:
-        ids = _grey_ids(to_levels(values > 0.5 if values.max() <= 1 else values, "The given mask"))
-    if not ids.any():
+        raise MovosError(f"The given mask has shape {values.shape}. Give a (height, width) array.")
+    if not (given := _read(values, form)).ids.any():
         raise MovosError("The given mask is empty, so there is no object to follow. Mark the object in white.")
-    if ids.min() == ids.max():
-        raise MovosError("The given mask covers the whole frame. Mark the object in white, and the rest in black.")
-    has_ids = bool(ids.max() > 1)
-    return GivenMask(ids, has_ids, "ids" if has_ids else "one object")
+    most_of_edge = 1 if given.has_ids else {"grey": 2 / 3, "alpha": 0.9}.get(form, 1)
+    if given.ids.min() == given.ids.max() or border(given.ids > 0).mean() > most_of_edge:
+        raise MovosError(
+            "The given mask covers the whole frame or most of its edge, as a background does. Mark the object in "
+            "white on black or, if it does reach that far, in dark red (128, 0, 0) on black."
+        )
+    return given
+
+
+def _read(values: np.ndarray, form: str) -> GivenMask:
+    if (ids := values if form == "palette" else ids_of_colours(values) if form == "colour" else None) is not None:
+        return GivenMask(ids, True, "palette ids")
+    if form == "colour":
+        ids = painted_ids(values, "The given mask", [])
+        return GivenMask(ids, bool(ids.max() > 1), "a colour for each object")
+    reading = "what is opaque" if form == "alpha" else "white on black"
+    if form == "grey" and (border(values) >= 128).mean() > 0.9 and look_of(values) != "ids":
+        values, reading = ~values, "black on white"
+    look = "soft" if form in {"alpha", "signed"} else look_of(values, VOID)
+    peak, count = values.max(), len(np.unique(values))
+    if look == "mixed" or (form == "integers" and peak == VOID and look == "either"):
+        cause = f"white areas and dark grey ones, such as {values[values > 0].min()}, which may be objects"
+        raise MovosError(f"The given mask has {cause}. Use black and white, or a colour for each object.")
+    # In a file, a lone grey is paint, but a low level is an id. Integers are ids, unless they are a soft edge's.
+    are_ids = (look == "ids" and (peak <= 32 or count > 2)) or (look == "faint" and peak < 8)
+    if are_ids or (form == "integers" and peak < VOID and (look != "soft" or count <= 32)):
+        return GivenMask(values * (values != VOID), bool(peak > 1), "levels as ids")
+    levels = values if form == "signed" else np.rint(values * (255 / max(peak, 1))).astype(np.uint8)
+    if form == "grey" and is_photograph(levels, levels >= NOISE, np.full_like(levels, 240)):
+        raise MovosError(f"The given mask {PHOTOGRAPH}")
+    return GivenMask((levels >= 128).view(np.uint8), False, reading)
 
 
 def check_fits(mask: np.ndarray, image: np.ndarray) -> None:
     if mask.shape != image.shape[:2]:
         sizes = ["x".join(map(str, shape[::-1])) for shape in (mask.shape, image.shape[:2])]
         raise MovosError(f"The given mask is {sizes[0]}, but its frame is {sizes[1]}. Draw it at that size.")
-
-
-def _grey_ids(levels: np.ndarray) -> np.ndarray:
-    peak = levels.max()
-    if peak < VOID and has_flat_regions(levels):
-        return levels
-    if peak < 128:
-        return levels if len(np.unique(levels)) <= FEW_LEVELS else (levels > peak // 2).view(np.uint8)
-    are_ids = shows_ids(levels, "The given mask", most_ids=VOID)
-    return to_ids(levels, peak < VOID and len(np.unique(levels)) > 2 if are_ids is None else are_ids)

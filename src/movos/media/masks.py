@@ -1,90 +1,128 @@
-"""Reading mask files, whichever of the many ways the file was saved in. docs/scores.md lists them."""
+"""What mask files mean, by the rules in docs/scores.md."""
 
-from functools import cache
+from collections import defaultdict
+from collections.abc import Collection
+from functools import cached_property
 from pathlib import Path
 
 import av
 import cv2
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ImageOps
 
 from movos.errors import MovosError
-from movos.files import list_files
-from movos.media.grey_levels import shows_ids, to_ids, to_levels
-from movos.media.painted import painted_ids
-from movos.media.palette import PALETTE, VOID
+from movos.media.painted import NOISE, SQUARE, border, painted_ids
+from movos.media.palette import VOID, has_object_palette, ids_of_colours
+from movos.media.picture_writer import SIGNATURE
 from movos.media.pictures import open_picture
 
+READINGS = ("auto", "ids", "binary", "soft")
 
-def read_mask(path: Path) -> np.ndarray:
-    """(H, W) bool. Several objects are merged."""
-    return read_object_ids(path) > 0
+
+class MaskReader:
+    """Reads any of a sequence's `paths` as (H, W) uint8 ids. `reading` says what greys mean, and `option` sets it."""
+
+    def __init__(self, paths: Collection[Path] = (), reading: str = "auto", option: str = "reading=KIND") -> None:
+        self.paths, self.reading, self.option = paths, reading, option
+        self.paints: list[np.ndarray] = []
+
+    def __call__(self, path: Path) -> np.ndarray:
+        values, form = decode_mask(path)
+        if form == "palette":
+            return values
+        if form == "colour" or (self.paints and look_of(values) == "white"):
+            ids = None if self.paints else ids_of_colours(values)
+            colours = values if form == "colour" else np.dstack([values] * 3)
+            return painted_ids(colours, path, self.paints) if ids is None else ids
+        # The usual masks need no look at the others, which would decode every file twice.
+        is_plain = form == "signed" or (self.reading != "ids" and look_of(values) in {"empty", "white", "soft"})
+        reading = "soft" if is_plain else self._decided if self.reading == "auto" else self.reading
+        return values * (values != VOID) if reading == "ids" else (values > 127 * (reading == "soft")).view(np.uint8)
+
+    @cached_property
+    def _decided(self) -> str:
+        looks = defaultdict(list)
+        for path, (values, form) in zip(self.paths, map(decode_mask, self.paths), strict=True):
+            looks[form if form in {"palette", "colour"} else look_of(values)].append(path)
+        ids, faint, white = looks["ids"], looks["faint"], looks["white"] + looks["soft"]
+        # Where a soft map finds nothing, rounding leaves patches of 1, which look like ids.
+        is_soft_map = sum(path.suffix == ".png" for path in looks["soft"]) > len(ids)
+        if looks["mixed"]:
+            cause = f"{looks['mixed'][0]} has white areas and grey ones, which may be objects or background"
+        elif is_soft_map or (not ids and (white or not faint)):
+            return "soft"
+        elif white:
+            cause = f"{ids[0]} looks like object ids, but {white[0]} like one white object"
+        elif len(faint) >= len(ids):
+            cause = f"{faint[0]} has only dark greys, which may be objects or the haze of a soft mask"
+        else:
+            return "ids"
+        raise MovosError(
+            f"{cause}. Add {self.option}, where KIND is ids (each level is an object, and 255 is void), binary (all "
+            "but 0 is the object) or soft (128 and above is)."
+        )
 
 
 def read_object_ids(path: Path) -> np.ndarray:
-    """(H, W) uint8: 0 for the background and for void, and else the object's id. A lone white object is 1."""
-    array, is_grey = read_levels(path)
-    if not is_grey or not array.any():
-        return array
-    # Low levels may be ids, or the haze of a soft mask with no object in it. The other masks tell which.
-    if (are_ids := shows_ids(array, path)) is None:
-        folder = path.parent.resolve()
-        are_ids = _folder_shows_ids(folder, path.suffix, folder.stat().st_mtime_ns)
-    return to_ids(array, array.max() < VOID if are_ids is None else are_ids)
+    """For a file that is part of no sequence. The background and void are 0, and a lone white object is 1."""
+    return MaskReader([path])(path)
 
 
-def read_levels(path: Path) -> tuple[np.ndarray, bool]:
-    """(H, W) uint8, and whether that holds grey levels. Otherwise the file's form has settled the ids."""
+def look_of(levels: np.ndarray, most_ids: int = 32) -> str:
+    """What (H, W) uint8 levels look like. `either` fits both ids and one white object, and `mixed` fits neither."""
+    if (peak := levels.max()) == 1 or not (levels - np.uint8(1) < VOID - 1).any():  # The usual masks need no count.
+        return {0: "empty", 1: "ids", 255: "white"}[peak]
+    counts = cv2.calcHist([levels], [0], None, [256], [0, 256]).ravel()
+    greys, shaded = np.flatnonzero(counts[1:VOID]) + 1, "soft" if peak >= 128 else "faint"
+    if not counts[0] or (peak >= 128 and len(greys) > most_ids):
+        return shaded
+    if greys[-1] <= 32 and 0 < counts[VOID] < counts[greys].sum() and counts[0] > levels.size / 10:
+        return "ids"
+    # Shades lie between a darker and a lighter neighbour, or rise by single steps. Objects do neither.
+    lowest, highest = cv2.erode(levels, SQUARE), cv2.dilate(levels, SQUARE)
+    is_flat, is_slope = (
+        np.mean(2 * cv2.calcHist([levels], [0], where, [256], [0, 256]).ravel()[greys] > counts[greys]) > 0.5
+        for where in ((lowest == highest).view(np.uint8), ((lowest < levels) & (levels < highest)).view(np.uint8))
+    )
+    if is_slope or (peak > 1 and (levels - lowest).max() == 1) or (peak >= 128 and len(greys) > 8 and not is_flat):
+        return shaded
+    if peak == VOID:
+        return "mixed" if is_flat else "either"
+    return "ids" if peak < 128 or (len(greys) > 1 and (is_flat or greys[0] < 128)) else "either"
+
+
+def decode_mask(path: Path) -> tuple[np.ndarray, str]:
+    """uint8 values and their form: `palette` ids, RGB `colour`, `alpha`, `grey`, or grey that movos `signed`."""
     with open_picture(path) as picture:
+        grey = "signed" if picture.info.get("comment") == SIGNATURE else "grey"
         if picture.mode == "L" and picture.format == "PNG" and not {"transparency", "exif"} & picture.info.keys():
-            return _decode_grey_png(path), True
+            # Decoding is most of the time that scoring takes, and FFmpeg does it twice as fast as Pillow.
+            decoder = av.CodecContext.create("png", "r")
+            decoder.thread_count, decoder.options = 1, {"err_detect": "crccheck+explode"}
+            return decoder.decode(av.Packet(path.read_bytes()))[0].to_ndarray(format="gray"), grey
         picture = ImageOps.exif_transpose(picture)
-    if picture.mode == "L" and not picture.has_transparency_data:
-        return np.asarray(picture), True
-    if picture.mode.startswith(("I", "F")):
-        return to_levels(np.asarray(picture), path), True
-    if picture.mode == "P" and _has_object_palette(picture):
-        ids = np.asarray(picture)
-        return ids * (ids != VOID), False
-    red, green, blue, alpha = (np.asarray(band) for band in picture.convert("RGBA").split())
-    if alpha.min() < 128:
-        return (alpha >= 128).view(np.uint8), False
-    brightest, darkest = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
+    if picture.mode.startswith(("I", "F")) or (picture.mode == "L" and not picture.has_transparency_data):
+        return to_levels(np.asarray(picture), path), grey
+    if picture.mode == "P" and has_object_palette(picture):
+        return np.asarray(picture) * (np.asarray(picture) != VOID), "palette"
+    *bands, alpha = (np.asarray(band) for band in picture.convert("RGBA").split())
+    if not (opaque := alpha >= 128).all():
+        shown = np.maximum.reduce(bands)[opaque]
+        # A drawing with some clear pixels is no cut-out: it fills the frame, or has a black background of its own.
+        if opaque.mean() < 0.5 or np.ptp(shown) < NOISE or (border(opaque).mean() < 0.9 and np.median(shown) > 0):
+            return alpha, "alpha" if grey == "grey" else grey
+        bands = [band * opaque for band in bands]
+    brightest, darkest = np.maximum(np.maximum(*bands[:2]), bands[2]), np.minimum(np.minimum(*bands[:2]), bands[2])
     # Some masks of DUTS are grey with a faint tint.
-    if (brightest - darkest).max() < 32:
-        return brightest, True
-    if (painted := painted_ids(cv2.merge([red, green, blue]))) is None:
-        raise MovosError(f"{path} looks like a photograph, not a mask. Paint each object in one colour, on black.")
-    return painted, False
+    return (brightest, grey) if (brightest - darkest).max() < NOISE else (cv2.merge(bands), "colour")
 
 
-def _decode_grey_png(path: Path) -> np.ndarray:
-    """The usual mask. Decoding is most of the time that scoring takes, and FFmpeg does it twice as fast as Pillow."""
-    decoder = av.CodecContext.create("png", "r")
-    decoder.thread_count, decoder.options = 1, {"err_detect": "crccheck+explode"}
-    (frame,) = decoder.decode(av.Packet(path.read_bytes()))
-    return frame.to_ndarray(format="gray")
-
-
-def _has_object_palette(picture: Image.Image) -> bool:
-    """Whether indices are object ids, as in DAVIS 2017, and not a PNG optimiser's way to store a soft picture."""
-    colours = np.reshape(picture.getpalette() or [0, 0, 0], (-1, 3))
-    if colours[0].any() or not np.ptp(colours, axis=1).any():
-        return False
-    used = np.flatnonzero(picture.histogram()[: min(VOID, len(colours))])
-    if np.array_equal(colours[used], PALETTE[used]):
-        return True
-    # The shades of a soft edge are nowhere three pixels thick.
-    ids = np.asarray(picture)
-    solid = np.unique(ids[cv2.morphologyEx(ids, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) == 0])
-    return 2 * len(solid) > len(used) and len(used) <= 64
-
-
-@cache
-def _folder_shows_ids(folder: Path, suffix: str, changed_at: int) -> bool | None:
-    """What the first mask that can tell says. `changed_at` only keeps the answer from going stale."""
-    for path in list_files(folder, {suffix.lower()}):
-        levels, is_grey = read_levels(path)
-        if is_grey and (are_ids := shows_ids(levels, path)) is not None:
-            return are_ids
-    return None
+def to_levels(values: np.ndarray, source: object) -> np.ndarray:
+    """(H, W) uint8, from fractions, from 16-bit levels, or from small ids in a wide type."""
+    if (peak := values.max()) <= 255:
+        is_fraction = values.dtype.kind == "f" and peak < 2
+        return (np.rint(values.clip(0, 1) * 255) if is_fraction else values.clip(0)).astype(np.uint8)
+    count, repeats = len(np.unique(values)), (values[1:] == values[:-1])[(values[1:] > 0) & (values[1:] < peak)]
+    if count > 2 and values.min() == 0 and (count <= 32 or repeats.mean() > 0.5):
+        raise MovosError(f"{source} has object ids up to {peak}. Number the objects from 1 to at most {VOID - 1}.")
+    return (values / (peak if count <= 2 else 65535) * 255).clip(0, 255).astype(np.uint8)

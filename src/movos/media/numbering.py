@@ -1,5 +1,6 @@
 """The numbers in the names of frames and masks."""
 
+import re
 from collections.abc import Collection
 from pathlib import Path
 
@@ -18,10 +19,12 @@ def index_named(stem: str) -> int | None:
 
 def check_same_start(one: Collection[str], other: Collection[str], folders: tuple[Path, Path]) -> None:
     """FFmpeg numbers frames from 1 and movos from 0. Paired by name, each mask would then be a frame off."""
-    if len(one) == len(other) > 1 and all(stem.isdecimal() for stem in (*one, *other)):
-        first, second = (sorted(map(int, stems)) for stems in (one, other))
-        if {first[0], second[0]} == {0, 1} and first[-1] - first[0] == second[-1] - second[0] == len(one) - 1:
-            raise MovosError(
-                f"{folders[0]} is numbered from {first[0]}, but {folders[1]} from {second[0]}. "
-                "Give each frame the same number in both."
-            )
+    matches = [[re.fullmatch(r"\D*(\d+)", stem) for stem in stems] for stems in (one, other)]
+    first, second = ([int(match[1]) for match in each if match] for each in matches)
+    early, late = sorted([sorted(first), sorted(second)])
+    # Masks may lack the first frame, but then they do not go on beyond the last.
+    if 1 < len(early) <= len(late) and early == list(range(len(early))) and late == list(range(1, len(late) + 1)):
+        raise MovosError(
+            f"{folders[0]} is numbered from {min(first)}, but {folders[1]} from {min(second)}. "
+            "Give each frame the same number in both."
+        )

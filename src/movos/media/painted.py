@@ -1,61 +1,56 @@
-"""Masks that were painted in colours, with soft brushes or saved as JPEG. Each flat colour is an object."""
+"""Masks in colours, which may have soft edges or have been saved as JPEG. Each flat colour is an object."""
 
 import cv2
 import numpy as np
 
-from movos.media.palette import PALETTE, VOID
+from movos.errors import MovosError
+from movos.media.palette import VOID
 
-_SQUARE = np.ones((3, 3), np.uint8)
-# Colours that differ by less than this are one colour, apart from noise.
-_NOISE = 32
+SQUARE = np.ones((3, 3), np.uint8)
+NOISE = 32  # Colours that differ by less than this are one colour.
+PHOTOGRAPH = "looks like a photograph, not a mask. Paint each object in one colour on black, or keep a cut-out's alpha."
 
 
-def painted_ids(colours: np.ndarray) -> np.ndarray | None:
-    """(H, W, 3) uint8 to (H, W) uint8 ids, or None if there are more colours than any mask has.
-
-    The DAVIS palette's colours keep their ids. Any others are numbered from the top of the picture down.
-    """
-    codes = _codes(colours)
-    present = np.unique(codes)
-    if np.isin(present, _codes(PALETTE)).all() and present[0] == 0:
-        order = np.argsort(_codes(PALETTE))
-        ids = order[np.searchsorted(_codes(PALETTE)[order], codes)].astype(np.uint8)
-        return np.where(ids == VOID, 0, ids)
-    is_flat = cv2.morphologyEx(colours, cv2.MORPH_GRADIENT, _SQUARE).max(2) <= _NOISE // 4
-    if is_flat.mean() < 0.5 or (paints := _paints(colours[is_flat])) is None:
-        return None
-    background = min(paints, key=lambda paint: 0 if paint.max() < _NOISE else 1 if paint.min() > 255 - _NOISE else 2)
-    inks = [paint for paint in paints if paint is not background]
-    distance = _distance(colours, background)
+def painted_ids(colours: np.ndarray, source: object, paints: list[np.ndarray]) -> np.ndarray:
+    """(H, W, 3) uint8 to (H, W) ids. An id is its colour's place in `paints`, which new colours join, top first."""
+    is_flat = cv2.morphologyEx(colours, cv2.MORPH_GRADIENT, SQUARE).max(2) <= NOISE // 4
+    _, first, counts = np.unique(colours[is_flat] @ [65536, 256, 1], return_index=True, return_counts=True)
+    left, inks = colours[is_flat][first[np.argsort(-counts, kind="stable")]].astype(int), []
+    while len(left):
+        inks.append(left[0])
+        left = left[np.abs(left - left[0]).max(1) >= NOISE]
+    if is_flat.mean() < 0.5 or len(inks) + len(paints) > VOID:
+        raise MovosError(f"{source} {PHOTOGRAPH}")
+    # The background is the colour with the largest share of the edge. Black and white have a head start.
+    shares = [(np.abs(border(colours) - ink).max(1) < NOISE).mean() for ink in inks]
+    head_starts = [0.9 * (ink.max() < NOISE) + 0.6 * (ink.min() > 255 - NOISE) for ink in inks]
+    background = inks.pop(np.add(shares, head_starts).argmax())
+    ids, distance = np.zeros(is_flat.shape, np.uint8), _distance(colours, background)
+    cores = [(is_flat & (_distance(colours, ink) < NOISE), ink) for ink in inks]
+    for core, ink in sorted(cores, key=lambda pair: pair[0].argmax()):
+        if all(np.abs(paint - ink).max() >= NOISE for paint in paints):
+            paints.append(ink)
+        ids[core] = 1 + np.abs(np.array(paints) - ink).max(1).argmin()
+    if cores:  # What is not flat belongs to the nearest object. These labels count the zeros in reading order, from 1.
+        _, nearest = cv2.distanceTransformWithLabels(1 - ids.clip(0, 1), cv2.DIST_L1, 3, labelType=cv2.DIST_LABEL_PIXEL)
+        ids = ids[ids > 0][nearest - 1]
+    if is_photograph(colours, distance >= NOISE, np.array([background, *paints], np.uint8)[ids]):
+        raise MovosError(f"{source} {PHOTOGRAPH}")
     # A soft edge is cut halfway between the background and the paint beside it.
-    inside = (distance >= _NOISE) & (is_flat | (distance > cv2.dilate(distance, _SQUARE, iterations=2) // 2))
-    if len(inks) < 2:
-        return inside.astype(np.uint8)
-    ids = np.zeros(inside.shape, np.uint8)
-    cores = sorted((is_flat & (_distance(colours, ink) < _NOISE) for ink in inks), key=np.argmax)
-    for number, core in enumerate(cores, start=1):
-        ids[core] = number
-    # What is not flat belongs to the nearest object. These labels count the zeros in reading order, from 1.
-    _, nearest = cv2.distanceTransformWithLabels(
-        (ids == 0).view(np.uint8), cv2.DIST_L1, 3, labelType=cv2.DIST_LABEL_PIXEL
-    )
-    return ids[ids > 0][nearest - 1] * inside
+    inside = is_flat | (distance > cv2.dilate(distance, SQUARE, iterations=2) // 2)
+    return ids.clip(1) * (inside & (distance >= NOISE))
 
 
-def _codes(colours: np.ndarray) -> np.ndarray:
-    return colours[..., 0].astype(np.int32) << 16 | colours[..., 1].astype(np.int32) << 8 | colours[..., 2]
+def is_photograph(picture: np.ndarray, marked: np.ndarray, paint: np.ndarray) -> bool:
+    """Whether what is marked is both grainy, unlike a soft edge, and far from its `paint`, unlike JPEG's noise."""
+    inner = cv2.erode(marked.view(np.uint8), SQUARE, iterations=4).view(bool)
+    grain, error = (np.atleast_3d(cv2.absdiff(picture, x)).max(2)[inner] for x in (cv2.medianBlur(picture, 5), paint))
+    return bool(len(grain) > 100 and np.mean(grain > 1) > 0.3 and np.mean(error > 24) > 0.2)
+
+
+def border(picture: np.ndarray) -> np.ndarray:
+    return np.concatenate([picture[0], picture[-1], picture[:, 0], picture[:, -1]])
 
 
 def _distance(colours: np.ndarray, colour: np.ndarray) -> np.ndarray:
-    red, green, blue = cv2.split(cv2.absdiff(colours, np.append(colour, 0).astype(float)))
-    return np.maximum(np.maximum(red, green), blue)
-
-
-def _paints(pixels: np.ndarray) -> list[np.ndarray] | None:
-    """The distinct colours among (N, 3) pixels, commonest first."""
-    _, first, counts = np.unique(_codes(pixels), return_index=True, return_counts=True)
-    left, paints = pixels[first[np.argsort(-counts, kind="stable")]].astype(int), []
-    while len(left):
-        paints.append(left[0])
-        left = left[np.abs(left - left[0]).max(1) >= _NOISE]
-    return paints if len(paints) <= VOID else None
+    return np.maximum.reduce(cv2.split(cv2.absdiff(colours, np.append(colour, 0).astype(float))))

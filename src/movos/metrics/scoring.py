@@ -2,8 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+import cv2
 import numpy as np
+
+from movos.errors import MovosError
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,23 @@ class Scoring:
 
 def objects_of(sequence: str, first_truth: np.ndarray) -> dict[str, int]:
     """Each object's id, by the name that the DAVIS 2017 toolkit gives it."""
+    if not first_truth.any():
+        raise MovosError(
+            f"The first mask of {sequence} is empty, so it gives no object to score. Start the sequence where its "
+            "objects show, or score them merged, as davis16 does."
+        )
     return {f"{sequence}_{each}": each for each in np.unique(first_truth[first_truth > 0]).tolist()}
+
+
+def check_no_new_object(objects: dict[str, int], truth: np.ndarray, path: Path) -> None:
+    """The protocol gives and scores only the objects of the first mask, so any other would drop out of the mean."""
+    is_new = np.ones(256, np.uint8)
+    is_new[[0, *objects.values()]] = 0
+    if (where := cv2.LUT(truth.view(np.uint8), is_new).view(bool)).any():
+        raise MovosError(
+            f"Object {truth[where][0]} of {path} is not in its sequence's first mask, so it cannot be scored apart. "
+            "Split the sequence where it enters, or score the objects merged, as davis16 does."
+        )
 
 
 def pairs_to_score(
