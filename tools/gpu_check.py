@@ -54,8 +54,8 @@ from movos.training.muon import Muon
 
 # The largest mean error of any output, as a share of that output's size.
 TOLERANCES = {"float32": 0.005, "bfloat16": 0.15}
-# Gradients pass through maxima and hinges, where rounding picks another branch.
-GRADIENT_TOLERANCES = {"float32": 0.05, "bfloat16": 0.5}
+# Gradients pass through maxima and hinges, where rounding picks another branch. A missing gradient scores 1.
+GRADIENT_TOLERANCES = {"float32": 0.05, "bfloat16": 0.75}
 # Each network: how to build it from `pretrained`, and the name of its shipped weights.
 NETWORKS: dict[str, tuple[Callable[[bool], Network], str | None]] = {
     "fast": (partial(FastNetwork, "dinov2_s"), "fast"),

@@ -90,6 +90,20 @@ def test_a_network_of_which_int8_would_ruin_any_output_runs_in_float32_from_then
     assert "runs in float32" in caplog.text
 
 
+@with_int8
+def test_rounding_in_a_score_near_zero_is_no_fault():
+    class Scoring(nn.Linear):
+        def forward(self, tokens):
+            features = super().forward(tokens)
+            return features, features[0, :3] - exact
+
+    module, tokens = Scoring(128, 512), np.random.default_rng(0).normal(size=(64, 128)).astype(np.float32)
+    exact = nn.Linear.forward(module, torch.tensor(tokens))[0, :3].detach()
+    runtime = Runtime("cpu")
+    assert 0 < np.abs(runtime.load(Program(lambda: module))(tokens)[1]).max() < 0.05
+    assert runtime.ran()["precision"] == "int8"
+
+
 @with_openvino
 @pytest.mark.parametrize(
     "function",

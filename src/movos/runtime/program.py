@@ -9,8 +9,8 @@ import numpy as np
 if TYPE_CHECKING:
     from torch import nn
 
-# A lone number, such as SAM's object score, can lie near 0 by chance. It is held to the size of a usual logit.
-_USUAL_LOGIT = 4.0
+# An output of so few numbers, such as SAM's predicted IoUs, can lie near 0 by chance. Its size counts as at least 1.
+_FEW = 4
 
 
 @dataclass(frozen=True)
@@ -47,5 +47,5 @@ class Runner(Protocol):
 
 def relative_error(found: np.ndarray, expected: np.ndarray) -> float:
     """The mean error of one output of a runner, as a share of its size."""
-    size = max(np.abs(expected).mean(), _USUAL_LOGIT if expected.size == 1 else 1e-6)
+    size = max(np.abs(expected).mean(), 1 if expected.size <= _FEW else 1e-6)
     return float(np.abs(found - expected).mean() / size)
