@@ -142,6 +142,7 @@ def with_clear(picture, where):
     ("name", "picture", "reading"),
     [
         ("plain.png", WHITE, "white on black"),
+        ("blurred.jpg", cv2.GaussianBlur(WHITE, (3, 3), 0), "white on black"),
         ("inverted.png", ~WHITE, "black on white"),
         ("inverted.jpg", ~WHITE, "black on white"),
         ("pencil.png", on([250] * 3, [60] * 3), "black on white"),
@@ -162,6 +163,7 @@ def test_the_object_is_told_from_its_background(name, picture, reading, tmp_path
     "picture",
     [
         GREY_PHOTO,
+        GREY_PHOTO // 4,
         GREY_PHOTO * OBJECT,
         on([255] * 3, PHOTO),
         on([0] * 3, PHOTO),
@@ -171,7 +173,18 @@ def test_the_object_is_told_from_its_background(name, picture, reading, tmp_path
         np.dstack([PHOTO, ~WHITE]),
         with_clear(PHOTO, np.s_[0, 0]),
     ],
-    ids=["grey", "grey cut-out", "on white", "on black", "on green", "painted on", "white on grey", "hole", "pinhole"],
+    ids=[
+        "grey",
+        "dark",
+        "grey cut-out",
+        "on white",
+        "on black",
+        "on green",
+        "painted on",
+        "white on grey",
+        "hole",
+        "pinhole",
+    ],
 )
 def test_a_photograph_is_no_mask(picture, tmp_path):
     with pytest.raises(MovosError, match="looks like a photograph"):

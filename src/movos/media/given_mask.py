@@ -53,21 +53,20 @@ def _read(values: np.ndarray, form: str) -> GivenMask:
     if form == "colour":
         ids = painted_ids(values, "The given mask", [])
         return GivenMask(ids, bool(ids.max() > 1), "a colour for each object")
-    reading = "what is opaque" if form == "alpha" else "white on black"
-    if form == "grey" and (border(values) >= 128).mean() > 0.9 and look_of(values) != "ids":
+    reading = {"alpha": "what is opaque", "array": "what is above half"}.get(form, "white on black")
+    if form in {"grey", "signed"} and (border(values) >= 128).mean() > 0.9 and look_of(values) != "ids":
         values, reading = ~values, "black on white"
-    look = "soft" if form in {"alpha", "signed"} else look_of(values, VOID)
-    peak, count = values.max(), len(np.unique(values))
+    look, peak = "soft" if form in {"alpha", "signed"} else look_of(values, VOID), values.max()
     if look == "mixed" or (form == "integers" and peak == VOID and look == "either"):
         cause = f"white areas and dark grey ones, such as {values[values > 0].min()}, which may be objects"
         raise MovosError(f"The given mask has {cause}. Use black and white, or a colour for each object.")
-    # In a file, a lone grey is paint, but a low level is an id. Integers are ids, unless they are a soft edge's.
-    are_ids = (look == "ids" and (peak <= 32 or count > 2)) or (look == "faint" and peak < 8)
-    if are_ids or (form == "integers" and peak < VOID and (look != "soft" or count <= 32)):
-        return GivenMask(values * (values != VOID), bool(peak > 1), "levels as ids")
-    levels = values if form == "signed" else np.rint(values * (255 / max(peak, 1))).astype(np.uint8)
+    levels = values if peak >= 128 or form == "signed" else np.rint(values * (255 / max(peak, 1))).astype(np.uint8)
     if form == "grey" and is_photograph(levels, levels >= NOISE, np.full_like(levels, 240)):
         raise MovosError(f"The given mask {PHOTOGRAPH}")
+    # In a file, a lone grey is paint, but a low level is an id. Integers are ids, unless they are a soft edge's.
+    are_ids = (look == "ids" and (peak <= 32 or len(np.unique(values)) > 2)) or (look == "faint" and peak < 8)
+    if are_ids or (form == "integers" and peak < VOID and (look != "soft" or len(np.unique(values)) <= 32)):
+        return GivenMask(values * (values != VOID), bool(peak > 1), "levels as ids")
     return GivenMask((levels >= 128).view(np.uint8), False, reading)
 
 

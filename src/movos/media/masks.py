@@ -57,10 +57,8 @@ class MaskReader:
             cause = f"{faint[0]} has only dark greys, which may be objects or the haze of a soft mask"
         else:
             return "ids"
-        raise MovosError(
-            f"{cause}. Add {self.option}, where KIND is ids (each level is an object, and 255 is void), binary (all "
-            "but 0 is the object) or soft (128 and above is)."
-        )
+        kinds = "ids (each level is an object, and 255 is void), binary (all but 0 is one) or soft (128 and above is)"
+        raise MovosError(f"{cause}. Add {self.option}, where KIND is {kinds}.")
 
 
 def read_object_ids(path: Path) -> np.ndarray:

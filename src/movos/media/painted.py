@@ -44,8 +44,9 @@ def painted_ids(colours: np.ndarray, source: object, paints: list[np.ndarray]) -
 def is_photograph(picture: np.ndarray, marked: np.ndarray, paint: np.ndarray) -> bool:
     """Whether what is marked is both grainy, unlike a soft edge, and far from its `paint`, unlike JPEG's noise."""
     inner = cv2.erode(marked.view(np.uint8), SQUARE, iterations=4).view(bool)
-    grain, error = (np.atleast_3d(cv2.absdiff(picture, x)).max(2)[inner] for x in (cv2.medianBlur(picture, 5), paint))
-    return bool(len(grain) > 100 and np.mean(grain > 1) > 0.3 and np.mean(error > 24) > 0.2)
+    grain = picture[inner].astype(int) - cv2.medianBlur(picture, 5)[inner]
+    is_off = np.atleast_3d(cv2.absdiff(picture, paint))[inner].max(1) > 24
+    return bool(len(grain) > 100 and min(np.mean(grain > 1), np.mean(grain < -1)) > 0.13 and is_off.mean() > 0.25)
 
 
 def border(picture: np.ndarray) -> np.ndarray:
