@@ -74,7 +74,8 @@ class MixedExamples(Examples):
         if draw.stem is None:
             return fingerprint(recipe, self._stills_fingerprint, draw)
         clip = self.clips[draw.item]
-        return fingerprint(recipe, clip.fingerprint, clip.masks[draw.stem], draw.stem, draw.variant)
+        mask = clip.masks[draw.stem], getattr(clip.mask_reader, "reading", None)
+        return fingerprint(recipe, clip.fingerprint, mask, draw.stem, draw.variant)
 
     @cached_property
     def _stills_fingerprint(self) -> str:
