@@ -107,6 +107,7 @@ def _convert(module: nn.Module, examples: Sequence[Tensor]) -> ov.Model:
     from openvino.frontend.pytorch.ts_decoder import TorchScriptPythonDecoder
     from openvino.passes import ConstantFolding, Manager
 
+    # Deprecated, but torch.export starts 2 s slower and switches oneDNN off for every thread while it works.
     with warnings.catch_warnings(action="ignore"):
         traced = torch.jit.trace(module, examples, check_trace=False)
     frontend = FrontEndManager().load_by_framework("pytorch")
