@@ -1,5 +1,8 @@
 """No run replaces what it did not make."""
 
+import threading
+import time
+
 import pytest
 import torch
 from support import FROZEN, SMALL, logged, save_all, scene
@@ -58,6 +61,21 @@ def test_another_sweep_in_the_same_folder_is_refused_before_it_writes(evaluate, 
     with pytest.raises(SystemExit, match="another sweep, whose job 0 is `train seed=0`"):
         evaluate("-m", "protocol=flow,image", "benchmark.root=mine", "hydra.sweep.dir=sweep")
     assert contents(tmp_path) == before
+
+
+def test_an_export_leaves_a_file_that_appears_meanwhile(demo_weights, movos, tmp_path):
+    output = tmp_path / "new/net.onnx"
+
+    def appear():
+        # The export makes the folder as it starts, long before it has the graph.
+        while not output.parent.exists():
+            time.sleep(0.001)
+        output.write_text("mine")
+
+    threading.Thread(target=appear, daemon=True).start()
+    with pytest.raises(SystemExit, match="appeared while"):
+        movos("export", "--weights", demo_weights, "--protocol", "flow", "-o", output)
+    assert output.read_text() == "mine"
 
 
 def test_the_curves_survive_new_columns_and_a_row_that_was_cut_short(tmp_path):

@@ -98,6 +98,17 @@ def test_a_sweeps_job_is_scored_again_once_its_refiner_has_changed(movos, tmp_pa
     assert scores(job)["setup"]["refiner_hash"] == file_hash(tmp_path / "refiner.safetensors")
 
 
+def test_an_option_that_the_stored_config_lacks_had_its_default(movos, tmp_path, capsys):
+    movos("train", *TRAIN)
+    config = yaml.safe_load((tmp_path / "run/config.yaml").read_text())
+    del config["benchmark"]["scoring"]
+    (tmp_path / "run/config.yaml").write_text(yaml.safe_dump(config))
+    with pytest.raises(SystemExit, match=r"another run, with benchmark\.scoring=all and not nonempty"):
+        movos("train", *TRAIN, "benchmark.scoring=nonempty")
+    movos("train", *TRAIN)
+    assert "finished already" in capsys.readouterr().out
+
+
 def test_a_change_to_the_users_own_code_counts(movos, tmp_path, monkeypatch):
     (tmp_path / "own_set.py").write_text("from movos.data.benchmarks import FolderSet\n")
     monkeypatch.syspath_prepend(tmp_path)

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 
 import pytest
 import torch
@@ -53,6 +54,15 @@ def test_descriptions_that_cannot_be_used(change, message, tmp_path):
     save_file(weights.network.state_dict(), tmp_path / "w.safetensors", metadata)
     with pytest.raises(MovosError, match=message):
         load_weights(tmp_path / "w.safetensors")
+
+
+def test_weights_that_0_2_0_trained_with_a_users_class_do_not_run_as_ours(tmp_path):
+    run = shutil.copytree(FIXTURES / "movos_0.2.0/train/0", tmp_path / "run")
+    assert load_weights(run / "checkpoints/last.ckpt").network.settings["width"] == 8
+    config = (run / "config.yaml").read_text()
+    (run / "config.yaml").write_text(config.replace("movos.models.motion_as_option.PaperNetwork", "own.Inverted"))
+    with pytest.raises(MovosError, match=r"trained with own\.Inverted"):
+        Segmenter(weights=run / "checkpoints/last.ckpt")
 
 
 def test_what_the_first_release_stored_still_opens():

@@ -99,7 +99,7 @@ def test_unrelated_videos_may_share_a_black_frame(movos, tmp_path):
         ("+trainer.max_step=1", "There is no option max_step"),
         ("optimisation.optimizer.lr=-1e-3", r"lr is -0\.001\. Make it 0 or more"),
         ("trainer.precision=bf16-true", "Use bf16-mixed"),
-        ("trainer.precision=16-true", "Use bf16-mixed"),
+        ("trainer.precision=64-true", "Use bf16-mixed"),
         ("trainer.precision=half", "Use bf16-mixed"),
         ("trainer.max_steps=-1", "max_steps is -1"),
         ("trainer.save_every=0", r"save_every is 0\. Make it 1 or more"),

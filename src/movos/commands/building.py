@@ -33,4 +33,7 @@ def located(target: str) -> Any:
 
 
 def parameters_of(target: str) -> Mapping[str, Parameter]:
-    return signature(located(target)).parameters
+    try:
+        return signature(located(target)).parameters
+    except ValueError:  # A function written in C does not tell, so it may take anything.
+        return {"options": Parameter("options", Parameter.VAR_KEYWORD)}

@@ -36,7 +36,7 @@ def main() -> None:
         drawn = {"scores.png": plots.plot_rows(rows, next(iter(figures), "JF"))}
         if selecting := next((run for row in rows for run in row.runs if run.details.get("selection")), None):
             drawn["confidence.png"] = plots.plot_confidence(selecting)
-        names, own = [*forms, *drawn], _own_files(folder)
+        names, own = [*forms, *drawn], _own_files(folder, is_default=not options.output)
         taken = [name for name in names if (folder / name).exists() and name not in own]
         if taken and not options.overwrite:
             raise MovosError(
@@ -53,16 +53,14 @@ def main() -> None:
         write_json(folder / _WRITTEN, {name: file_hash(folder / name) for name in names})
 
 
-def _own_files(folder: Path) -> set[str]:
+def _own_files(folder: Path, is_default: bool) -> set[str]:
     present = {name for name in _NAMES if (folder / name).is_file()}
     if (folder / _WRITTEN).is_file():
         written = read_json(folder / _WRITTEN)
         return {name for name in present if written.get(name) == file_hash(folder / name)}
-    # movos 0.2.0 kept no list. Its CSV shows by its heading, and the others were written within moments of it.
-    if "table.csv" not in present or not (folder / "table.csv").read_bytes().startswith(b"run,status"):
-        return set()
-    times = {name: (folder / name).stat().st_mtime for name in present}
-    return {name for name in present if abs(times[name] - times["table.csv"]) < 30}
+    # movos 0.2.0 kept no list, but its CSV shows by its heading.
+    is_ours = is_default and "table.csv" in present and (folder / "table.csv").read_bytes().startswith(b"run,status")
+    return present if is_ours else set()
 
 
 if __name__ == "__main__":

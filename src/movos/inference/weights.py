@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import torch
+import yaml
 from safetensors.torch import save
 from torch import Tensor
 
@@ -108,9 +109,25 @@ def load_weights(source: str | Path) -> Weights:
             f"{path} was not written by movos, nor is it one of the authors' checkpoints. "
             "Use a run's weights.safetensors. For a backbone's weights, use backbone.pretrained=PATH."
         )
+    _check_run_of(path)
     weights = _build(description, path)
     load_strictly(weights.network, _borrowed(weights.network) | state, path)
     return weights
+
+
+def _check_run_of(path: Path) -> None:
+    """movos 0.2.0 trained a user's own classes and stored them as ours. Only the run's config still tells."""
+    folder = path.parents[1] if path.parent.name == "checkpoints" else path.parent
+    is_result = path.name in {"weights.safetensors", "last.ckpt", "best.ckpt"}
+    if not (is_result and (folder / "run.json").is_file() and (folder / "config.yaml").is_file()):
+        return
+    config = yaml.safe_load((folder / "config.yaml").read_bytes())
+    for group in ("network", "flow") if "network" in config else ():
+        if not (target := config[group]["_target_"]).startswith("movos."):
+            raise MovosError(
+                f"{path} was trained with {target}, and would run with one of movos's own classes in its place. "
+                "If that is what you want, copy the file out of its run's folder."
+            )
 
 
 def _build(description: str, path: Path) -> Weights:

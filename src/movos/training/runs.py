@@ -45,8 +45,8 @@ _NEEDLESS_WARNINGS = (
     "callbacks used to create the checkpoint",
     "exists and is not empty",
 )
-# Lightning's other modes cast the weights themselves to 16 bits, and they are stored and tested in 32.
-_PRECISIONS = ("auto", "32-true", "bf16-mixed", "16-mixed", "64-true", "32", "bf16", "16", "64", "None")
+# Lightning's other modes cast the weights themselves, which are stored and tested in float32.
+_PRECISIONS = ("auto", "32-true", "bf16-mixed", "16-mixed", "32", "bf16", "16", "None")
 
 
 def seed(value: int) -> None:
@@ -59,7 +59,7 @@ def create_trainer(folder: Path, loggers: list[Logger], precision: Any, save_eve
     warnings.filterwarnings("ignore", f"(?s).*({'|'.join(_NEEDLESS_WARNINGS)})")
     if str(precision) not in _PRECISIONS:
         raise MovosError(
-            f"trainer.precision={precision} cannot be used, as weights are kept in full precision. "
+            f"trainer.precision={precision} cannot be used, as weights are kept in float32. "
             "Use bf16-mixed, 16-mixed, 32-true or auto. The test's precision is the option `precision`."
         )
     if precision == "auto":
