@@ -1,7 +1,7 @@
 # Of the network in validation and test: float32, bfloat16, int8, or auto, the fastest that the hardware has.
 # Only float32 gives the same scores on every machine. `movos segment` runs at auto.
 precision: float32
-engine: auto  # auto compiles the network for the test. torch runs it in plain PyTorch.
+engine: auto  # OpenVINO on an x86 CPU, and else torch. cuda_graphs is an option on NVIDIA cards.
 stride: 1  # The test sees one frame in this many. For quick comparisons, not for reporting.
 table: null  # The key in published.toml of the figures that `movos table` puts beside ours.
 

@@ -8,7 +8,7 @@ from torchvision.utils import flow_to_image
 from movos.errors import MovosError
 from movos.flow.camera import remove_camera_motion
 from movos.flow.colour import flow_to_picture
-from movos.flow.estimators import Dis, Noise, Precomputed, Raft, estimator_from, paper_estimator
+from movos.flow.estimators import Dis, Noise, Precomputed, Raft, estimator_from
 from movos.flow.warping import consistent, pixel_grid
 
 
@@ -86,4 +86,3 @@ def test_raft_without_weights_names_the_way_out(tmp_path):
 def test_descriptions():
     for estimator in (Dis(512, True), Raft(12), Noise()):
         assert estimator_from(estimator.describe()) == estimator
-    assert (paper_estimator(True), paper_estimator("mit.bin"), paper_estimator(False)) == (Raft(), Raft(), Dis())

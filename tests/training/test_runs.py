@@ -190,9 +190,15 @@ def test_cached_views_train_like_fresh_ones(movos, tmp_path):
         "trainer.precision=32-true",
     ]
     options += ["trainer.max_steps=1", "trainer.log_every_n_steps=1", "data.batch_size=8"]
+    options += [f"paths.cache={tmp_path}/cache"]
     for cached in (True, False):
         movos("train", *options, f"data.cache_views={cached}", f"hydra.run.dir={tmp_path}/{cached}")
     assert logged(tmp_path / "True", "train/loss") == pytest.approx(logged(tmp_path / "False", "train/loss"), rel=0.01)
+    view = next((tmp_path / "cache/views").rglob("*.safetensors"))
+    view.write_bytes(view.read_bytes()[:-4000] + bytes(4000))
+    with pytest.raises(SystemExit, match="was damaged, and has been removed"):
+        movos("train", *options, f"hydra.run.dir={tmp_path}/damaged")
+    assert not view.exists()
 
 
 def test_a_checkpoint_with_no_room_is_named_and_not_left(tmp_path):

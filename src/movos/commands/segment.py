@@ -57,7 +57,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--flow", help="dis or raft (default: what the weights were trained with)")
     add("--device", default="auto", help="such as cpu or cuda:1 (default: a GPU if there is one)")
     add("--precision", default="auto", help="float32, bfloat16 or int8 (default: the fastest that the hardware has)")
-    add("--engine", default="auto", help="torch runs the networks in plain PyTorch (default: they are compiled)")
+    add("--engine", default="auto", help="torch, or cuda_graphs (default: OpenVINO on an x86 CPU, else torch)")
     add("--overwrite", action="store_true", help="replace existing files, and remove an earlier run's masks")
     return parser.parse_args()
 

@@ -29,7 +29,7 @@ class Examples(ABC):
             missing = "stills" if self.clips else "videos"
             raise MovosError(f"data.examples.video_share={self.video_share} needs {missing}. Choose another data=.")
 
-    def prepare(self) -> None:  # noqa: B027
+    def prepare(self, device: str) -> None:  # noqa: B027
         """Fills the caches that the examples read, once, before any worker starts."""
 
     @abstractmethod

@@ -44,8 +44,9 @@ class MixedExamples(Examples):
             if not 0 <= (chance := getattr(self, name)) <= 1:
                 raise MovosError(f"data.examples.{name}={chance} is a chance. Give a number from 0 to 1.")
 
-    def prepare(self) -> None:
-        self.flows.fill((clip, stem) for clip in self.clips for stem in clip.masks)
+    def prepare(self, device: str) -> None:
+        frames = [(clip, stem) for clip in self.clips for stem in clip.masks]
+        self.flows.on(device).fill(frames, must_store=False)
 
     def __getitem__(self, index: int) -> Example:
         return self.example(index, self.render(self.draw(index)))

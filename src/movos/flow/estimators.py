@@ -120,11 +120,6 @@ class Precomputed(FlowEstimator):
         return estimator_from({"name": self.made_with}).on(self.device).field(first, second)
 
 
-def paper_estimator(pretrained: bool | str) -> FlowEstimator:
-    """RAFT, except in a run from scratch, which downloads no weights at all and so uses DIS."""
-    return Dis() if pretrained is False else Raft()
-
-
 def estimator_from(description: dict[str, Any]) -> FlowEstimator:
     estimators: list[type[FlowEstimator]] = [Dis, Raft, Noise, Frozen, Precomputed]
     known = {estimator.name: estimator for estimator in estimators}

@@ -54,7 +54,7 @@ class Method:
         if scoring.by_object:
             raise MovosError("This benchmark scores each object, so they must be given. Add tracker=mask.")
         predictor = Predictor(model, runtime, self.protocol, self.augmentation)
-        return _finding(Finder(predictor, self.tracker, self.crf), flows)
+        return _finding(Finder(predictor, self.tracker, self.crf), flows.on(runtime.device))
 
 
 def _finding(finder: Finder, flows: FlowCache) -> ClipSegmenter:

@@ -99,7 +99,8 @@ class Segmenter:
         if mask_frame is not None:
             raise MovosError("A mask's frame was named, but no mask. Give the mask too.")
         finder, workers = self._finder, 1 if source.is_live else self._runtime.workers
-        shots = shots_of(reader.images(), self._model.flow if finder.predictor.needs_flow else None, workers)
+        flow = self._model.flow.on(self._runtime.device) if finder.predictor.needs_flow else None
+        shots = shots_of(reader.images(), flow, workers)
         return reader.join(finder.stream(shots, read_ahead=not source.is_live))
 
     @cached_property

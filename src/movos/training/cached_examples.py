@@ -3,25 +3,28 @@
 import copy
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
+from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from movos.data.examples import Example
 from movos.data.mixed_examples import Draw, MixedExamples
 from movos.data.views import View
+from movos.errors import MovosError
 from movos.files import fingerprint, replacing
 from movos.media.pictures import encode_picture
 from movos.models.conversion import to_batch
 from movos.models.dinov2 import FrozenDinov2
 from movos.progress import track
-from movos.runtime.devices import choose_dtype
+from movos.runtime.devices import has_fast_bfloat16
 
 # Raise this when a change to the code changes what a view looks like.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _SUFFIXES = {"image": ".jpg", "flow": ".jpg", "mask": ".png", "bystanders": ".png"}
 _BATCH = 4
 
@@ -39,17 +42,19 @@ class CachedExamples:
         """Makes the views that the first `count` examples need and the cache lacks."""
         draws = dict.fromkeys(map(self.examples.draw, range(count)))
         missing = [draw for draw in draws if not self._path(draw).is_file()]
-        trunk = copy.deepcopy(self.trunk).to(device, choose_dtype(device))
+        trunk = copy.deepcopy(self.trunk).to(device)
+        autocast = torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device))
         with ThreadPoolExecutor(_BATCH) as pool:
             for start in track(range(0, len(missing), _BATCH), "Caching views", unit="batch"):
                 batch = missing[start : start + _BATCH]
                 views = list(pool.map(self.examples.render, batch))
                 images = to_batch(np.stack([view.image for view in views]), like=trunk.cls_token)
-                features = torch.cat(trunk(images), dim=1).permute(0, 2, 3, 1).float().cpu().numpy()
+                with autocast:
+                    features = torch.cat(trunk(images), dim=1).permute(0, 2, 3, 1).float().cpu().numpy()
                 list(pool.map(self._store, batch, views, features))
 
     def __getitem__(self, index: int) -> Example:
-        stored = load_file(self._path(self.examples.draw(index)))
+        stored = _read(self._path(self.examples.draw(index)))
         image, flow, mask, bystanders = (_decode(stored.pop(name)) if name in stored else None for name in _SUFFIXES)
         return self.examples.example(index, View(image, flow, mask, bystanders)) | stored  # type: ignore[arg-type]
 
@@ -60,10 +65,23 @@ class CachedExamples:
             if (picture := getattr(view, name)) is not None:
                 stored[name] = encode_picture(picture, suffix)
         with replacing(self._path(draw)) as scratch:
-            scratch.write_bytes(save(stored))
+            scratch.write_bytes(save(stored | {"checksum": _checksum(stored)}))
 
     def _path(self, draw: Draw) -> Path:
         return self.folder / f"{self.examples.identify(draw)}.safetensors"
+
+
+def _checksum(arrays: dict[str, np.ndarray]) -> np.ndarray:
+    return np.array([zlib.crc32(arrays[name].data) for name in sorted(arrays)], np.uint32)
+
+
+def _read(path: Path) -> dict[str, np.ndarray]:
+    with suppress(SafetensorError, KeyError):
+        stored = load_file(path)
+        if np.array_equal(stored.pop("checksum"), _checksum(stored)):
+            return stored
+    path.unlink()
+    raise MovosError(f"The cached view {path} was damaged, and has been removed. Go on with `movos resume`.")
 
 
 def _decode(file: np.ndarray) -> np.ndarray:

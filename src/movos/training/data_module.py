@@ -82,7 +82,7 @@ class DataModule(LightningDataModule):
         parts = self.trainer.world_size * self.trainer.accumulate_grad_batches
         if self.batch_size < 1 or self.batch_size % parts:
             raise MovosError(f"data.batch_size={self.batch_size} is the global batch. Make it a multiple of {parts}.")
-        self.examples.prepare()
+        self.examples.prepare(str(self.trainer.strategy.root_device))
         if self.cache_views:
             count, device = self.trainer.max_steps * self.batch_size, self.trainer.strategy.root_device
             self._cached_examples().fill(count, device)

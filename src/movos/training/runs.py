@@ -62,8 +62,10 @@ def create_trainer(folder: Path, loggers: list[Logger], precision: Any, save_eve
             f"trainer.precision={precision} cannot be used, as weights are kept in float32. "
             "Use bf16-mixed, 16-mixed, 32-true or auto. The test's precision is the option `precision`."
         )
+    device = choose_device("cpu" if options["accelerator"] == "cpu" else "auto")
+    if options["accelerator"] == "auto" and device.type == "cpu":
+        options["accelerator"] = "cpu"  # Lightning would take a card that torch has no kernels for.
     if precision == "auto":
-        device = choose_device("cpu" if options["accelerator"] == "cpu" else "auto")
         precision = "bf16-mixed" if has_fast_bfloat16(device) else "32-true"
     callbacks: list[Any] = [
         StepWatch(options["log_every_n_steps"]),
