@@ -24,7 +24,7 @@ demo: install
 		engine=torch hydra.sweep.dir=$(DEMO)/protocols > $(DEMO)/protocols.log
 	$(BIN)/movos table $(DEMO)/protocols --figures JF,J_mean,F_mean
 	@echo "== Overlay videos, from that network and from the shipped weights"
-	$(BIN)/python -m movos.data.sample_clip $(DEMO)/clip.mp4
+	$(BIN)/python -c "from movos.data.synthetic import *; write_sample_clip(Path('$(DEMO)/clip.mp4'))"
 	$(BIN)/movos segment $(DEMO)/clip.mp4 -o $(DEMO)/overlay_trained.mp4 --weights $(DEMO)/trained/weights.safetensors
 	$(BIN)/movos segment $(DEMO)/clip.mp4 -o $(DEMO)/overlay_fast.mp4
 	@ls $(DEMO)/overlay_*.mp4

@@ -1,22 +1,7 @@
-# What train, eval and flow share.
+# What train, eval and flow share. Their options and defaults are in src/movos/cli/schemas.py and config.py.
 defaults:
   - _self_
   - override /hydra/job_logging: none
-
-seed: 0
-
-paths:
-  data: ${oc.env:MOVOS_DATA,data}
-  cache: ${default_cache:}  # $MOVOS_CACHE, else the user's cache folder
-  output: outputs
-  # A data set that does not lie in paths.data under its usual name:
-  davis: null
-  davis17: null
-  duts: null
-  fbms: null
-  youtube_objects: null
-  long_videos: null
-  voc: null
 
 hydra:
   run:
@@ -27,4 +12,4 @@ hydra:
   output_subdir: null
   callbacks:
     record_sweep:
-      _target_: movos.commands.sweep_plan.RecordSweep
+      _target_: movos.cli.sweep.RecordSweep

@@ -1,7 +1,9 @@
 defaults:
+  - eval_schema
   - common
-  - inference
   - _self_
+  - network: null  # These two only name your own classes, for weights that need them.
+  - backbone: null
   - benchmark: davis16
   - flow: null  # The estimator that the weights were trained with.
   - protocol: selection
@@ -10,8 +12,6 @@ defaults:
   - crf: null
   - trainer: default
   - logger: offline
-
-weights: fast  # Shipped weights by name, a run's weights.safetensors or checkpoint, or an authors' .pth file.
 
 hydra:
   job:

@@ -1,10 +1,9 @@
 defaults:
+  - flow_schema
   - common
   - _self_
   - benchmark: davis16_all
   - flow: dis
-
-workers: null  # One for each core.
 
 hydra:
   job:

@@ -1,6 +1,6 @@
 defaults:
+  - train_schema
   - common
-  - inference
   - _self_
   - network: tmo
   - backbone: resnet18
@@ -15,21 +15,17 @@ defaults:
   - data/examples: mixed
   - data: synthetic  # After benchmark, which it may override.
 
-weights: null  # Start from these weights, with a fresh optimiser.
-resume: null  # Go on with the run that wrote this checkpoints/last.ckpt.
-
-size: 384
 inference:
   size: ${size}
 
 optimisation:
-  _target_: movos.training.base_module.Optimisation
+  _target_: movos.Optimisation
   optimizer:
     _target_: torch.optim.Adam
     _partial_: true
     lr: 1e-5
   loss:
-    _target_: movos.training.losses.cross_entropy
+    _target_: movos.cross_entropy
     _partial_: true
   freeze_batch_norm: true
   warm_up: 0.0

@@ -1,3 +1,3 @@
-from movos.commands.eval import main
+from movos.cli.eval import main
 
 main()

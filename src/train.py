@@ -1,3 +1,3 @@
-from movos.commands.train import main
+from movos.cli.train import main
 
 main()

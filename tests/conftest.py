@@ -40,7 +40,7 @@ def movos():
     def run(command, *arguments):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(sys, "argv", [command, *map(str, arguments)])
-            importlib.import_module(f"movos.commands.{command}").main()
+            importlib.import_module(f"movos.cli.{command}").main()
 
     return run
 

@@ -15,7 +15,9 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from movos.data.augmentation import smooth_noise
-from movos.data.scenes import Shape, draw_scene
+from movos.data.synthetic import Shape, draw_scene
+from movos.io.sources import open_source
+from movos.models.weights import open_model
 
 ROOT = Path(__file__).resolve().parents[1]
 REAL_DATA = Path(os.environ.get("MOVOS_TEST_DATA", ROOT.parent / "shared/data"))
@@ -40,7 +42,7 @@ class Stage:
         self.shapes = [Shape.random(radius, 255, 128, rng) for _ in range(objects)]
 
     def frame(self, *centres):
-        """The picture, and the ids of its objects."""
+        """The image, and the ids of its objects."""
         image, labels = self.scenery.copy(), np.zeros(self.scenery.shape[:2], np.uint8)
         for number, (shape, centre) in enumerate(zip(self.shapes, centres, strict=True), start=1):
             labels[shape.paint(image, np.array(centre), 0)] = number
@@ -66,10 +68,10 @@ def save_all(folder, arrays, name="{:05d}.png"):
 
 
 def save_palette(path, ids):
-    picture = Image.fromarray(ids.astype(np.uint8))
-    picture.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0, *[9, 9, 99] * 252, 224, 224, 192])
+    image = Image.fromarray(ids.astype(np.uint8))
+    image.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0, *[9, 9, 99] * 252, 224, 224, 192])
     path.parent.mkdir(parents=True, exist_ok=True)
-    picture.save(path)
+    image.save(path)
     return path
 
 
@@ -97,6 +99,19 @@ def make_video(path, images, times_ms=None, sound=None, prepare=None, codec="lib
             frame.sample_rate, frame.pts = 48000, 0
             output.mux([*audio.encode(frame), *audio.encode(None)])
     return path
+
+
+def frames_of(images):
+    return open_source(images).frames
+
+
+def results_of(images, logits):
+    """Frames as a network would give them."""
+    return (frame.with_masks(each) for frame, each in zip(frames_of(images), logits, strict=False))
+
+
+def network_in(weights):
+    return open_model(weights).build()
 
 
 def scores(run_folder):

@@ -25,31 +25,26 @@ from pytorch_lightning import Callback, Trainer
 from torch import nn
 from torchvision.models.optical_flow import raft_large
 
-from movos.benchmark.timing import milliseconds_each
+from movos.config import CrfConfig, InferenceConfig, MethodConfig
 from movos.errors import MovosError
 from movos.flow.estimators import Dis, Raft
 from movos.flow.raft import SINTEL
-from movos.inference.crf_predictor import Crf
-from movos.inference.evaluation import Method
-from movos.inference.recipe import Recipe
-from movos.inference.weights import Weights, load_weights
-from movos.media.pictures import read_picture
-from movos.media.resizing import resize
+from movos.imaging import resize
+from movos.io.images import read_image
 from movos.models import embedding, rgmp, sam2
 from movos.models.fast import FastNetwork
-from movos.models.folding import folded
 from movos.models.hub import pretrained_file
-from movos.models.motion_as_option import PaperNetwork
 from movos.models.network import Network
-from movos.models.protocols import UnderProtocol
+from movos.models.protocols import OutputSelection
+from movos.models.tmo import PaperNetwork, UnderProtocol
+from movos.models.weights import open_model
 from movos.runtime.devices import choose_device, exact_float32, has_fast_bfloat16
 from movos.runtime.program import Program, relative_error
 from movos.runtime.runtime import Runtime
-from movos.tracking.settings import BEST
-from movos.training.base_module import Optimisation
-from movos.training.crf_module import CrfModule
+from movos.speed.timing import milliseconds_each
+from movos.tracking.sam2 import REPOSITORY
 from movos.training.losses import cross_entropy, nearest_triplet
-from movos.training.motion_module import MotionModule
+from movos.training.modules import CrfModule, MotionModule, Optimisation
 from movos.training.muon import Muon
 
 # The largest mean error of any output, as a share of that output's size.
@@ -71,7 +66,7 @@ Arrays = Sequence[np.ndarray]
 
 @dataclass(frozen=True)
 class Sample:
-    """Three frames of a DAVIS sequence, as (3, S, S, 3) uint8 images and flow pictures, and (3, S, S) masks."""
+    """Three frames of a DAVIS sequence, as (3, S, S, 3) uint8 images and flow images, and (3, S, S) masks."""
 
     images: np.ndarray
     flows: np.ndarray
@@ -83,8 +78,8 @@ class Sample:
         if len(frames) < 3:
             raise MovosError(f"{data} holds no sample of DAVIS. Name its folder with --data.")
         truths = [data / "DAVIS/Annotations/480p" / path.parent.name / f"{path.stem}.png" for path in frames]
-        images, masks = (np.stack([resize(read_picture(x), (size, size)) for x in paths]) for paths in (frames, truths))
-        flows = np.stack([Dis().picture(images[index], images[index - 1]) for index in range(3)])
+        images, masks = (np.stack([resize(read_image(x), (size, size)) for x in paths]) for paths in (frames, truths))
+        flows = np.stack([Dis().image(images[index], images[index - 1]) for index in range(3)])
         return cls(images, flows, (masks.max(axis=3) > 0).astype(np.uint8) * 255)
 
 
@@ -112,35 +107,45 @@ class Check:
     def _inference(self, name: str, network: Any) -> None:
         # The frames are turned over for the second call, so that a replay of the first one's result would show.
         images, flows, masks = self.sample.images[:2], self.sample.flows[:2], self.sample.masks[:2]
-        pictures, turned = (images, flows, masks), (images[:, ::-1], flows[:, ::-1], masks[:, ::-1])
+        upright, turned = (images, flows, masks), (images[:, ::-1], flows[:, ::-1], masks[:, ::-1])
         if isinstance(network, rgmp.Rgmp):
-            inputs: list[Arrays] = [(image, mask) for image, _, mask in (pictures, turned)]
-            references = self._compare("rgmp, reference", rgmp.OnPictures(network, True), inputs)
+            inputs: list[Arrays] = [(image, mask) for image, _, mask in (upright, turned)]
+            references = self._compare("rgmp, reference", rgmp.RgmpOnImages(network, True), inputs)
             inputs = [(*own, *other) for own, other in zip(inputs, reversed(references), strict=True)]
-            self._compare("rgmp, refining", rgmp.OnPictures(network, False), inputs)
+            self._compare("rgmp, refining", rgmp.RgmpOnImages(network, False), inputs)
         elif isinstance(network, embedding.Embedding):
-            self._compare(name, embedding.OnPictures(folded(network)), [pictures[:1], turned[:1]])
+            self._compare(name, embedding.EmbeddingOnImages(network), [upright[:1], turned[:1]])
         else:
-            self._compare(name, UnderProtocol(folded(network), "selection"), [pictures[:2], turned[:2]])
+            self._compare(name, UnderProtocol(network, OutputSelection()), [upright[:2], turned[:2]])
 
     def _sam(self) -> None:
-        size = min(BEST.size, 2 * self.size)
+        size = min(672, 2 * self.size)
         sam, sample = _sam_model(size), Sample.read(self.data, size)
-        pictures = [(sample.images[:1],), (sample.images[2:, ::-1],)]
-        covers = [mask.astype(np.float32) / 255 for mask in (sample.masks[0], sample.masks[2, ::-1])]
-        features = self._compare("sam, encode", sam2.Encode(sam), pictures)
-        frames = list(zip(features, covers, strict=True))
-        described = self._compare("sam, describe", sam2.Describe(sam), [(*each, cover) for each, cover in frames])
+        images = [(sample.images[:1],), (sample.images[2:, ::-1],)]
+        soft_masks = [mask.astype(np.float32) / 255 for mask in (sample.masks[0], sample.masks[2, ::-1])]
+        features = self._compare("sam, image encoder", sam2.ImageEncoder(sam), images)
+        frames = list(zip(features, soft_masks, strict=True))
+        described = self._compare(
+            "sam, mask prompt", sam2.MaskPromptDecoder(sam), [(*each, soft_mask) for each, soft_mask in frames]
+        )
         box = np.array([[-0.5, -0.5], [0.5, 0.5]], np.float32)
         self._compare(
-            "sam, redraw", sam2.Redraw(sam), [(*each, 8 * cover[::4, ::4] - 4, box) for each, cover in frames]
+            "sam, box prompt",
+            sam2.BoxPromptDecoder(sam),
+            [(*each, 8 * soft_mask[::4, ::4] - 4, box) for each, soft_mask in frames],
         )
         seen = np.zeros(1, np.float32)
-        memories = self._compare("sam, memorise", sam2.Memorise(sam), [(x[2], cover, seen) for x, cover in frames])
-        places, pointers = np.stack([each[0] for each in memories]), np.stack([each[2][0] for each in described])
+        memories = self._compare(
+            "sam, memory encoder", sam2.MemoryEncoder(sam), [(x[2], soft_mask, seen) for x, soft_mask in frames]
+        )
+        stacked, pointers = np.stack([each[0] for each in memories]), np.stack([each[2][0] for each in described])
         # bfloat16 cannot hold the age 1001.
-        ages, bias = np.array([1001, 1], np.float32), np.zeros(2 * places.shape[1] + 8, np.float32)
-        self._compare("sam, find", sam2.Find(sam, 1, 1), [(*each, places, pointers, ages, bias) for each in features])
+        ages, bias = np.array([1001, 1], np.float32), np.zeros(2 * stacked.shape[1] + 8, np.float32)
+        self._compare(
+            "sam, memory attention",
+            sam2.MemoryDecoder(sam, 1, 1),
+            [(*each, pointers, ages, bias, *stacked) for each in features],
+        )
 
     def _compare(self, name: str, module: nn.Module, calls: Sequence[Arrays]) -> list[list[np.ndarray]]:
         """Returns the CPU's outputs for each call."""
@@ -194,7 +199,7 @@ class Check:
 def _network(name: str) -> Network:
     build, shipped = NETWORKS[name]
     try:
-        network = load_weights(shipped).network if shipped else build(True)
+        network = open_model(shipped).build() if shipped else build(True)
         print(f"{name}: {'shipped weights' if shipped else 'a pretrained backbone, and random weights above it'}")
     except MovosError:
         network = build(False)
@@ -205,7 +210,7 @@ def _network(name: str) -> Network:
             nn.init.constant_(module.weight, 0.2)
         # Each device has random numbers of its own.
         if hasattr(module, "drop_prob"):
-            module.drop_prob = 0.0  # type: ignore[assignment]
+            module.drop_prob = 0.0
     return network
 
 
@@ -213,7 +218,7 @@ def _sam_model(size: int) -> Any:
     from transformers import Sam2VideoConfig, Sam2VideoModel
 
     try:
-        model = sam2.load_sam2(pretrained_file(True, BEST.repository).parent, size)
+        model = sam2.load_sam2(pretrained_file(True, REPOSITORY).parent, size)
         print("sam: pretrained weights")
     except MovosError:
         model = Sam2VideoModel(sam2.resized(Sam2VideoConfig(), size)).eval().requires_grad_(False)
@@ -246,16 +251,16 @@ class _Steps(Callback):
 def _train(network: Network, sample: Sample, device: torch.device, precision: str) -> _Steps:
     """Runs the network's own LightningModule on one batch."""
     images, flows, masks = map(torch.from_numpy, (sample.images, sample.flows, sample.masks))
-    weights, steps = Weights(copy.deepcopy(network), Dis(), Recipe()), _Steps()
+    network, steps = copy.deepcopy(network), _Steps()
     optimizer: Any = Muon if network.frozen_trunk() else torch.optim.Adam
     loss: Any = nearest_triplet if isinstance(network, embedding.Embedding) else cross_entropy
     optimisation = Optimisation(partial(optimizer, lr=1e-5), loss)
     module: MotionModule | CrfModule
     if isinstance(network, rgmp.Rgmp | embedding.Embedding):
-        module = CrfModule(weights, optimisation, Method(crf=Crf()))
+        module = CrfModule(network, Dis(), InferenceConfig(), MethodConfig(crf=CrfConfig()), optimisation)
         batch = {"images": images[None], "masks": masks[None], "guide": masks[:1]}
     else:
-        module = MotionModule(weights, optimisation, Method())
+        module = MotionModule(network, Dis(), InferenceConfig(), MethodConfig(), optimisation)
         batch = {"image": images[:2], "flow": flows[:2], "mask": masks[:2], "ignored": 0 * masks[:2]}
         batch["motion_valid"] = torch.tensor([True, False])
     trainer = Trainer(
@@ -289,7 +294,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda", help="such as cuda:1. With cpu, it tries the check itself")
     parser.add_argument("--data", type=Path, default=Path(__file__).resolve().parents[2] / "shared/data")
-    parser.add_argument("--size", type=int, default=384, help="the pictures' side, a multiple of 32")
+    parser.add_argument("--size", type=int, default=384, help="the images' side, a multiple of 32")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args(arguments)
     try:

@@ -1,2 +1,3 @@
+_target_: movos.create_backbone
 name: dinov2_s
 pretrained: true

@@ -1,2 +1,3 @@
+_target_: movos.create_backbone
 name: mit_b1
 pretrained: true

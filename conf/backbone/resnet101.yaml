@@ -1,2 +1,3 @@
+_target_: movos.create_backbone
 name: resnet101.tv_in1k
 pretrained: true

@@ -1,2 +1,3 @@
+_target_: movos.create_backbone
 name: resnet18.a1_in1k
 pretrained: true

@@ -1,2 +1,3 @@
+_target_: movos.create_backbone
 name: resnet50.tv_in1k
 pretrained: true

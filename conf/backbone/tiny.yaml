@@ -1,2 +1,3 @@
+_target_: movos.create_backbone
 name: tiny
 pretrained: false

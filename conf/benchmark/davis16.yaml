@@ -1,4 +1,4 @@
-_target_: movos.data.benchmarks.Davis
+_target_: movos.Davis
 data: ${paths.data}
 root: ${paths.davis}
 split: val

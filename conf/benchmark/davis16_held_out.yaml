@@ -1,7 +1,7 @@
 # The training sequences that data.hold_out_every=5 keeps back. Make choices here, never on val.
-_target_: movos.data.held_out.HeldOut
+_target_: movos.HeldOut
 videos:
-  _target_: movos.data.benchmarks.Davis
+  _target_: movos.Davis
   data: ${paths.data}
   root: ${paths.davis}
   split: train

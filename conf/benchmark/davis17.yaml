@@ -1,5 +1,5 @@
 # Each object is scored apart, so this needs tracker=mask.
-_target_: movos.data.benchmarks.Davis2017
+_target_: movos.Davis2017
 data: ${paths.data}
 root: ${paths.davis17}
 split: val

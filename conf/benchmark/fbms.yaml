@@ -1,3 +1,3 @@
-_target_: movos.data.benchmarks.Fbms
+_target_: movos.Fbms
 data: ${paths.data}
 root: ${paths.fbms}

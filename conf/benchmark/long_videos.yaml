@@ -1,3 +1,3 @@
-_target_: movos.data.benchmarks.LongVideos
+_target_: movos.LongVideos
 data: ${paths.data}
 root: ${paths.long_videos}

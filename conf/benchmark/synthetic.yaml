@@ -1,4 +1,4 @@
-_target_: movos.data.synthetic.SyntheticVideos
+_target_: movos.SyntheticVideos
 cache: ${paths.cache}
 split: test
 clips: 8

@@ -1,3 +1,3 @@
-_target_: movos.data.benchmarks.YouTubeObjects
+_target_: movos.YouTubeObjects
 data: ${paths.data}
 root: ${paths.youtube_objects}

@@ -1,2 +1,1 @@
-defaults: [higher_order, _self_]
 refiner: null

@@ -1,3 +1,3 @@
-defaults: [pairwise, _self_]
+refiner: null
 settings:
   alpha: 0.0

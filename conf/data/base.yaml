@@ -1,4 +1,4 @@
-_target_: movos.training.data_module.DataModule
+_target_: movos.DataModule
 videos: null
 stills: null
 batch_size: 16  # Global: over all devices.

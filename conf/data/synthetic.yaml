@@ -4,7 +4,7 @@ defaults:
   - override /benchmark@_global_.benchmark: synthetic
 
 videos:
-  _target_: movos.data.synthetic.SyntheticVideos
+  _target_: movos.SyntheticVideos
   cache: ${paths.cache}
   split: train
   clips: 60
@@ -12,7 +12,7 @@ videos:
   size: 128
   seed: 0
 stills:
-  _target_: movos.data.synthetic.SyntheticStills
+  _target_: movos.SyntheticStills
   cache: ${paths.cache}
   count: 300
   size: 128

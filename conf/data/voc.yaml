@@ -1,4 +1,4 @@
 defaults: [stills, _self_]
 stills:
-  _target_: movos.data.still_sets.PascalVoc
+  _target_: movos.PascalVoc
   root: ${paths.voc}

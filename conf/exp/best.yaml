@@ -2,5 +2,3 @@
 # For evaluation: the `best` preset.
 defaults:
   - override /tracker: best
-
-weights: fast

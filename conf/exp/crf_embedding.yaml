@@ -15,7 +15,7 @@ data:
   hold_out_every: 5
 optimisation:
   loss:
-    _target_: movos.training.losses.nearest_triplet
+    _target_: movos.nearest_triplet
     anchors: 256
     margin: 0.3
 trainer:

@@ -8,7 +8,7 @@ defaults:
 size: 288
 optimisation:
   optimizer:
-    _target_: movos.training.muon.Muon
+    _target_: movos.Muon
     lr: 1e-3
   freeze_batch_norm: false
   warm_up: 0.05

@@ -1,5 +1,5 @@
 # @package _global_
-# RGMP on still pictures under random affine transforms. data=stills takes DUTS instead of Pascal VOC.
+# RGMP on still images under random affine transforms. data=stills takes DUTS instead of Pascal VOC.
 defaults:
   - override /network: rgmp
   - override /backbone: resnet50

@@ -12,7 +12,7 @@ optimisation:
   optimizer:
     lr: 4e-4
   loss:
-    _target_: movos.training.losses.cross_entropy_and_iou
+    _target_: movos.cross_entropy_and_iou
   warm_up: 0.05
   cool_down: 0.5
 trainer:

@@ -11,18 +11,18 @@ data:
   cache_views: true
   examples:
     views:
-      _target_: movos.data.varied_views.VariedViews
+      _target_: movos.VariedViews
     motion_drop: 0.22
     motion_damage: 0.1
     views_per_frame: 3
     views_per_still: 1
 optimisation:
   optimizer:
-    _target_: movos.training.muon.Muon
+    _target_: movos.Muon
     lr: 3e-3
     weight_decay: 0.1
   loss:
-    _target_: movos.training.losses.cross_entropy_and_iou
+    _target_: movos.cross_entropy_and_iou
   freeze_batch_norm: false
   warm_up: 0.02
   cool_down: 0.7

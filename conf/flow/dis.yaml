@@ -1,3 +1,3 @@
-_target_: movos.flow.estimators.Dis
+_target_: movos.Dis
 longest_side: null
 remove_camera: false

@@ -1,1 +1,1 @@
-_target_: movos.flow.estimators.Frozen
+_target_: movos.Frozen

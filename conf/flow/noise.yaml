@@ -1,1 +1,1 @@
-_target_: movos.flow.estimators.Noise
+_target_: movos.Noise

@@ -1,2 +1,2 @@
-_target_: movos.flow.estimators.Precomputed
+_target_: movos.Precomputed
 made_with: raft

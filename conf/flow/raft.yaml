@@ -1,3 +1,3 @@
-_target_: movos.flow.estimators.Raft
+_target_: movos.Raft
 iterations: 20
 weights: null  # A local copy of torchvision's C_T_SKHT_V1.

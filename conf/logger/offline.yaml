@@ -1,5 +1,5 @@
 # wandb, with log/metrics.csv beside it. Nothing leaves the machine until `wandb sync`.
-_target_: movos.training.dashboard.Dashboard
+_target_: movos.Dashboard
 wandb: true
 offline: true
 project: movos

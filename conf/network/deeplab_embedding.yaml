@@ -1,4 +1,4 @@
-_target_: movos.models.embedding.DeepLabEmbedding
+_target_: movos.DeepLabEmbedding
 backbone: ${backbone.name}
 pretrained: ${backbone.pretrained}
 width: 128

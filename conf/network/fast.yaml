@@ -1,4 +1,4 @@
-_target_: movos.models.fast.FastNetwork
+_target_: movos.FastNetwork
 backbone: ${backbone.name}
 pretrained: ${backbone.pretrained}
 width: 192

@@ -1,4 +1,4 @@
-_target_: movos.models.embedding.FastEmbedding
+_target_: movos.FastEmbedding
 backbone: ${backbone.name}
 pretrained: ${backbone.pretrained}
 width: 128

@@ -1,4 +1,4 @@
-_target_: movos.models.rgmp.Rgmp
+_target_: movos.Rgmp
 backbone: ${backbone.name}
 pretrained: ${backbone.pretrained}
 width: 256

@@ -1,4 +1,4 @@
-_target_: movos.models.motion_as_option.PaperNetwork
+_target_: movos.PaperNetwork
 backbone: ${backbone.name}
 pretrained: ${backbone.pretrained}
 width: 256

@@ -1,1 +1,1 @@
-name: feature_fusion
+_target_: movos.FeatureFusion

@@ -1,1 +1,1 @@
-name: flow
+_target_: movos.FlowOnly

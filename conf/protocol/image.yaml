@@ -1,1 +1,1 @@
-name: image
+_target_: movos.ImageOnly

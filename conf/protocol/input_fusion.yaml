@@ -1,1 +1,1 @@
-name: input_fusion
+_target_: movos.InputFusion

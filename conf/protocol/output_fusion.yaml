@@ -1,1 +1,1 @@
-name: output_fusion
+_target_: movos.OutputFusion

@@ -1,1 +1,1 @@
-name: selection
+_target_: movos.OutputSelection

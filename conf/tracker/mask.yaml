@@ -1,8 +1,7 @@
-# Follows the first mask, as `movos segment --mask` does. See movos.tracking.settings.TrackerSettings.
-_target_: movos.tracking.settings.TrackerSettings
-guide: mask
+# Semi-supervised VOS, as `movos segment --mask` does it. `schema` is `TrackerConfig` in src/movos/config.py.
+defaults: [schema, _self_]
+_target_: movos.Sam2Tracker
 repository: facebook/sam2.1-hiera-tiny
 size: 768
 references: 1
 recent: 2
-margin: 1.3

@@ -1,5 +1,5 @@
 # Other keys go to Lightning's Trainer, such as +trainer.gradient_clip_val=1.
-_target_: movos.training.runs.create_trainer
+_target_: movos.create_trainer
 accelerator: auto
 devices: 1  # More than one is DDP.
 precision: auto  # bf16-mixed where that is fast. The papers' code trains in 32-true.

@@ -1,3 +1,1 @@
-_target_: movos.inference.predictor.Augmentation
-sizes: []
 flip: false

@@ -1,21 +1,22 @@
-"""Find the main object in a video and get its mask in every frame."""
+"""Video object segmentation: find the main object in a video, or track a marked one, and get its masks."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from movos.errors import MovosError
+from movos.parts import PUBLIC_NAMES
 
 if TYPE_CHECKING:
-    from movos.inference.segmenter import Segmenter
-    from movos.media.segmented_frame import SegmentedFrame
+    from movos.api import Segmenter
     from movos.sweeps.rows import read_sweep
+    from movos.tracking.timeline import Timeline
+    from movos.types import SegmentedFrame
 
-__all__ = ["MovosError", "SegmentedFrame", "Segmenter", "read_sweep"]
-_HOMES = {"Segmenter": "inference.segmenter", "SegmentedFrame": "media.segmented_frame", "read_sweep": "sweeps.rows"}
+__all__ = ["MovosError", "SegmentedFrame", "Segmenter", "Timeline", "read_sweep"]
 
 
 def __getattr__(name: str) -> Any:
-    # `movos --help` must not wait for OpenCV and FFmpeg.
-    if name in _HOMES:
-        return getattr(import_module(f"movos.{_HOMES[name]}"), name)
+    # Imported on first use, so that `movos --help` does not wait for OpenCV, nor `Segmenter` for torch.
+    if name in PUBLIC_NAMES:
+        return getattr(import_module(PUBLIC_NAMES[name]), name)
     raise AttributeError(f"module 'movos' has no attribute {name!r}")

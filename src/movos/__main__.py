@@ -1,3 +1,3 @@
-from movos.commands.cli import main
+from movos.cli.main import main
 
 main()

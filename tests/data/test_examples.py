@@ -2,21 +2,23 @@ import os
 import shutil
 from collections import Counter
 
+import cv2
 import numpy as np
 import pytest
 from support import save, scene
+from torch.utils.data import default_collate
 
 from movos.data.benchmarks import FolderSet
+from movos.data.data_sets import PascalVoc
+from movos.data.examples import MixedExamples
 from movos.data.flow_cache import FlowCache
-from movos.data.mixed_examples import MixedExamples
 from movos.data.referenced_examples import ReferencedExamples
-from movos.data.still_sets import PascalVoc
 from movos.data.synthetic import SyntheticStills, SyntheticVideos
-from movos.data.varied_views import VariedViews
-from movos.data.views import PaperViews
+from movos.data.views import PaperViews, VariedViews
 from movos.errors import MovosError
 from movos.flow.estimators import Dis, Noise, Precomputed
-from movos.media.pictures import read_picture
+from movos.io.images import read_image
+from movos.training.augmentation import augment
 
 
 @pytest.fixture
@@ -28,6 +30,35 @@ def sources(tmp_path):
 
 def frames_of(clip):
     return [(clip, stem) for stem in clip.frames]
+
+
+def augmented(examples, count):
+    batch = augment(default_collate([examples[index] for index in range(count)]))
+    return [{name: tensor[index].numpy() for name, tensor in batch.items()} for index in range(count)]
+
+
+def test_augmentation_is_opencvs_and_does_not_depend_on_the_batch(sources):
+    examples = MixedExamples(**sources, video_share=1, views=VariedViews(64))
+    results, blurred = augmented(examples, 20), 0
+    for index, result in enumerate(results):
+        gamma, *gains, saturation, width, height = examples[index]["colour_jitter"]
+        expected = ((examples[index]["image"] / 255) ** gamma * gains).clip(0, 1).astype(np.float32)
+        grey = cv2.cvtColor(expected, cv2.COLOR_RGB2GRAY)[..., None]
+        expected = cv2.blur((grey + saturation * (expected - grey)).clip(0, 1), (int(width), int(height)))
+        assert np.abs(result["image"] - 255 * expected).max() < 0.6
+        blurred += width > 1
+    assert blurred > 0
+    assert np.array_equal(augmented(examples, 2)[1]["image"], results[1]["image"])
+
+
+def test_flips_move_an_image_its_flow_and_its_mask_together(sources):
+    examples = MixedExamples(**sources, video_share=1, views=PaperViews(32))
+    seen = set()
+    for index, result in enumerate(augmented(examples, 20)):
+        seen.add(axes := tuple(np.flatnonzero(examples[index]["flips"])))
+        for name in ("image", "flow", "mask"):
+            assert np.array_equal(result[name], np.flip(examples[index][name], axes))
+    assert len(seen) == 4
 
 
 def test_a_quarter_is_video_and_the_video_is_chosen_first(sources):
@@ -49,9 +80,9 @@ def test_animated_stills_move_where_their_object_is(sources):
     examples = MixedExamples(**sources, video_share=0, views=VariedViews(128))
     views = [examples.render(examples.draw(index)) for index in range(30)]
     ink = np.array([255 - view.flow.min(2) for view in views])
-    main, bystanders = (np.array([getattr(view, name) > 128 for view in views]) for name in ("mask", "bystanders"))
-    assert not (main & bystanders).any()
-    assert ink[main].mean() > 1.5 * ink[bystanders].mean()
+    main, distractors = (np.array([getattr(view, name) > 128 for view in views]) for name in ("mask", "distractors"))
+    assert not (main & distractors).any()
+    assert ink[main].mean() > 1.5 * ink[distractors].mean()
     assert np.array_equal(examples[3]["image"], examples[3]["image"])
 
 
@@ -59,7 +90,7 @@ def test_animated_stills_move_where_their_object_is(sources):
 def test_referenced_examples_keep_the_object_and_roughen_the_guide(video_share, sources):
     examples = ReferencedExamples(**sources, video_share=video_share, shape=(64, 96), steps=5, consecutive=True)
     overlaps = []
-    for example in map(examples.__getitem__, range(20)):
+    for example in augmented(examples, 20):
         assert example["images"].shape == (6, 64, 96, 3)
         assert example["masks"][:2].any(axis=(1, 2)).all()
         truth, guide = example["masks"][1] > 128, example["guide"] > 128
@@ -70,12 +101,12 @@ def test_referenced_examples_keep_the_object_and_roughen_the_guide(video_share, 
 def test_voc_examples_show_one_instance(real_data, sources):
     sources["stills"] = PascalVoc(real_data).load()
     examples = ReferencedExamples(**sources, video_share=0, shape=(256, 256), steps=1)
-    assert all(0 < (examples[index]["masks"] > 128).mean() < 0.95 for index in range(20))
+    assert all(0 < (example["masks"] > 128).mean() < 0.95 for example in augmented(examples, 20))
 
 
 def test_generated_clips_are_seeded_and_splits_differ(tmp_path):
     def first_frame(folder, split):
-        return read_picture(SyntheticVideos(tmp_path / folder, split, 1, 2).load()[0].frames["00000"])
+        return read_image(SyntheticVideos(tmp_path / folder, split, 1, 2).load()[0].frames["00000"])
 
     assert np.array_equal(first_frame("one", "train"), first_frame("two", "train"))
     assert not np.array_equal(first_frame("one", "train"), first_frame("one", "test"))
@@ -86,9 +117,9 @@ def test_flow_cache_resumes_and_the_last_frame_looks_back(sources):
     assert flows.fill(frames_of(clip)[:1]) == 1
     assert flows.fill(frames_of(clip)) == 2
     assert flows.fill(frames_of(clip)) == 0
-    images = [read_picture(path) for path in clip.frames.values()]
-    assert np.array_equal(flows.picture(clip, "00000"), Dis().picture(images[0], images[1]))
-    assert np.array_equal(flows.picture(clip, "00002"), Dis().picture(images[2], images[1]))
+    images = [read_image(path) for path in clip.frames.values()]
+    assert np.array_equal(flows.image(clip, "00000"), Dis().image(images[0], images[1]))
+    assert np.array_equal(flows.image(clip, "00002"), Dis().image(images[2], images[1]))
 
 
 def test_flow_cache_is_never_reused_by_mistake(tmp_path):
@@ -110,4 +141,4 @@ def test_flow_cache_is_never_reused_by_mistake(tmp_path):
         computed(Precomputed())
     for index in range(2):
         save(data / f"JPEGFlows/a/{index}.jpg", np.full((8, 8, 3), 200, np.uint8))
-    assert FlowCache(Precomputed(), tmp_path).picture(FolderSet(root=data).load()[0], "1").mean() == 200
+    assert FlowCache(Precomputed(), tmp_path).image(FolderSet(root=data).load()[0], "1").mean() == 200

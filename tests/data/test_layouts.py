@@ -3,8 +3,8 @@ import pytest
 from support import box, save, save_all, save_palette
 
 from movos.data.benchmarks import Davis, Davis2017, Fbms, FolderSet, LongVideos, YouTubeObjects, read_fbms_mask
+from movos.data.data_sets import Duts, PascalVoc
 from movos.data.flow_cache import FlowCache
-from movos.data.still_sets import Duts, PascalVoc
 from movos.errors import MovosError
 from movos.flow.estimators import Dis
 
@@ -14,7 +14,7 @@ IMAGE, MASK = np.zeros((24, 32, 3), np.uint8), box(8, 8, 16, 24)
 def summary(data_set):
     """Each clip's frame count and annotated stems, after checking that every mask reads as MASK."""
     clips = data_set.load()
-    assert all(np.array_equal(clip.truth(stem, IMAGE.shape), MASK) for clip in clips for stem in clip.masks)
+    assert all(np.array_equal(clip.ground_truth(stem, IMAGE.shape), MASK) for clip in clips for stem in clip.masks)
     return {clip.name: (len(clip.frames), list(clip.masks)) for clip in clips}
 
 
@@ -59,7 +59,7 @@ def test_a_known_set_declares_what_its_greys_mean(davis):
     save(davis / "Annotations/480p/cows/00000.png", MASK.astype(np.uint8))
     assert summary(Davis(root=davis)) == {"cows": (2, ["00000", "00001"])}
     (clip,) = Davis2017(root=davis).load()
-    assert [clip.truth(stem, IMAGE.shape).any() for stem in clip.masks] == [True, False]  # There, 255 is void.
+    assert [clip.ground_truth(stem, IMAGE.shape).any() for stem in clip.masks] == [True, False]  # There, 255 is void.
 
 
 def test_fbms_download(tmp_path):

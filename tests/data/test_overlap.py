@@ -18,7 +18,7 @@ def clips(root, images, masks, name="{}.png"):
 def test_a_frame_that_was_encoded_again_is_found(zoom, name, tmp_path):
     images, masks = scene(4, 160)
     copy = cv2.resize(images[2], None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
-    with pytest.raises(MovosError, match=r"is the same picture as .*train/frames/2\.png"):
+    with pytest.raises(MovosError, match=r"is the same image as .*train/frames/2\.png"):
         check_apart(clips(tmp_path / "train", images, masks), clips(tmp_path / "test", [copy], [masks[2]], name))
 
 

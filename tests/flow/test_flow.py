@@ -3,20 +3,18 @@ import pytest
 import torch
 from support import scene
 from torchvision.models.optical_flow import raft_large
-from torchvision.utils import flow_to_image
+from torchvision.utils import flow_to_image as reference_colours
 
 from movos.errors import MovosError
-from movos.flow.camera import remove_camera_motion
-from movos.flow.colour import flow_to_picture
 from movos.flow.estimators import Dis, Noise, Precomputed, Raft, estimator_from
-from movos.flow.warping import consistent, pixel_grid
+from movos.flow.fields import consistent, flow_to_image, pixel_grid, remove_camera_motion
 
 
 def test_colours_are_torchvisions():
     flow = np.random.default_rng(0).normal(0, 5, (40, 50, 2)).astype(np.float32)
-    expected = flow_to_image(torch.from_numpy(flow).permute(2, 0, 1)).permute(1, 2, 0).numpy()
-    assert np.abs(flow_to_picture(flow).astype(int) - expected).max() <= 2
-    assert flow_to_picture(flow * 0).min() == 255
+    expected = reference_colours(torch.from_numpy(flow).permute(2, 0, 1)).permute(1, 2, 0).numpy()
+    assert np.abs(flow_to_image(flow).astype(int) - expected).max() <= 2
+    assert flow_to_image(flow * 0).min() == 255
 
 
 def test_dis_finds_a_shift():
@@ -30,7 +28,7 @@ def test_dis_finds_a_shift():
 def test_dis_on_any_frame_size(shape, estimator):
     image = np.random.default_rng(0).integers(0, 255, (*shape, 3), np.uint8)
     assert estimator.field(image, image).shape == (*shape, 2)
-    assert estimator.picture(image, image).min() > 250
+    assert estimator.image(image, image).min() > 250
 
 
 def test_camera_motion_is_removed_and_the_objects_stays():

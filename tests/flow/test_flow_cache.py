@@ -8,7 +8,7 @@ from movos.errors import MovosError
 from movos.flow.estimators import Dis, Precomputed, Raft
 
 IMAGES, MASKS = scene(3)
-EXPECTED = Dis().picture(*IMAGES[:2])
+EXPECTED = Dis().image(*IMAGES[:2])
 
 
 @pytest.fixture
@@ -23,13 +23,13 @@ def clip(tmp_path):
     [lambda _: b"", lambda whole: whole[:-500], lambda whole: whole[:-900] + bytes(20) + whole[-880:]],
     ids=["empty", "cut", "middle"],
 )
-def test_a_damaged_picture_is_computed_again(damage, clip, tmp_path):
+def test_a_damaged_image_is_computed_again(damage, clip, tmp_path):
     flows, frames = FlowCache(Dis(), tmp_path), [(clip, stem) for stem in clip.frames]
     flows.fill(frames)
     path = flows.path(clip, "00000")
     whole = path.read_bytes()
     path.write_bytes(damage(whole))
-    assert np.array_equal(flows.picture(clip, "00000"), EXPECTED)
+    assert np.array_equal(flows.image(clip, "00000"), EXPECTED)
     assert path.read_bytes() == whole
     path.write_bytes(damage(whole))
     assert flows.fill(frames) == 1
@@ -38,7 +38,7 @@ def test_a_damaged_picture_is_computed_again(damage, clip, tmp_path):
 def test_a_cache_that_cannot_be_written_stops_only_a_job_that_is_to_fill_it(clip, tmp_path):
     (tmp_path / "file").touch()
     flows = FlowCache(Dis(), tmp_path / "file")
-    assert np.array_equal(flows.picture(clip, "00000"), EXPECTED)
+    assert np.array_equal(flows.image(clip, "00000"), EXPECTED)
     assert flows.fill([(clip, "00000")], must_store=False) == 0
     with pytest.raises(MovosError, match=r"paths\.cache"):
         flows.fill([(clip, "00000")])

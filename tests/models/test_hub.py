@@ -5,11 +5,10 @@ from huggingface_hub import constants
 from support import scene
 
 from movos import MovosError, Segmenter
-from movos.inference.weights import load_weights
 from movos.models.hub import PINNED, hub_file, pretrained_file
+from movos.models.weights import open_model
 from movos.runtime.runtime import Runtime
-from movos.tracking.sam import Sam
-from movos.tracking.settings import TrackerSettings
+from movos.tracking.sam2 import Sam2Tracker
 
 TRUNK = "facebook/dinov2-small"
 
@@ -41,7 +40,7 @@ def test_the_trunk_stays_pinned_when_the_hub_moves_on_and_damage_is_found(offlin
         file.seek(40_000_000)
         file.write(bytes(1000))
     with pytest.raises(MovosError, match="a damaged copy"):
-        load_weights("fast")
+        open_model("fast").build()
 
 
 def test_graphs_of_sam_are_told_apart_without_symlinks(offline, monkeypatch):
@@ -49,7 +48,7 @@ def test_graphs_of_sam_are_told_apart_without_symlinks(offline, monkeypatch):
     monkeypatch.setattr(Runtime, "load", lambda _, program: identities.append(program.identity))
     for commit in ("a" * 40, "b" * 40):
         offline("some/sam", **{commit: {"model.safetensors": __file__, "config.json": __file__}})
-        Sam(TrackerSettings(repository="some/sam"), Runtime("cpu"))
+        Sam2Tracker(Runtime("cpu"), 768, 1, 2, "some/sam")
     assert len(set(identities)) == 12
 
 

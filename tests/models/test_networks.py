@@ -7,17 +7,17 @@ from safetensors.torch import load_file, save_file
 from torch.nn.functional import interpolate
 from transformers import Dinov2Model, SegformerConfig, SegformerModel
 
-from movos.benchmark.baseline import plain_network
 from movos.errors import MovosError
 from movos.models.backbones import create_backbone
 from movos.models.dinov2 import REPOSITORY, Dinov2
 from movos.models.embedding import DeepLabEmbedding, FastEmbedding
 from movos.models.fast import FastNetwork
-from movos.models.folding import folded
 from movos.models.hub import pretrained_file
 from movos.models.layers import Normalise
-from movos.models.motion_as_option import PaperNetwork
+from movos.models.network import folded
+from movos.models.tmo import PaperNetwork
 from movos.models.upsampling import conv_of_upsampled, upsampled
+from movos.speed.baseline import plain_network
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from movos.runtime import hardware
 from movos.runtime.program import Program
 from movos.runtime.runtime import Runtime
 
-PICTURES = np.random.default_rng(0).normal(size=(2, 64, 12, 12)).astype(np.float32)
+IMAGES = np.random.default_rng(0).normal(size=(2, 64, 12, 12)).astype(np.float32)
 with_openvino = pytest.mark.skipif(not hardware.is_x86(), reason="needs an x86 CPU")
 with_int8 = pytest.mark.skipif(not hardware.has_int8_products(), reason="needs AVX-512 VNNI")
 with_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -23,17 +23,17 @@ class Small(nn.Module):
         self.convs = nn.Sequential(nn.Conv2d(64, 64, 3, padding=1), nn.ReLU(), nn.Conv2d(64, 96, 3, padding=1))
         self.qkv = nn.Linear(96, 3 * 384)
 
-    def forward(self, pictures):
+    def forward(self, images):
         # Attention of 4 queries on 16 keys, as in the block of SAM 2.1 that OpenVINO's fused kernel gets wrong.
-        tokens = 8 * self.qkv(self.convs(pictures).permute(0, 2, 3, 1).reshape(-1, 16, 96))
+        tokens = 8 * self.qkv(self.convs(images).permute(0, 2, 3, 1).reshape(-1, 16, 96))
         query, key, value = tokens.unflatten(2, (3, 4, 96)).permute(2, 0, 3, 1, 4)
         attended = nn.functional.scaled_dot_product_attention(query[:, :, :4], key, value)
         return attended.transpose(1, 2).flatten(2).relu(), tokens[:, 0]
 
 
-def error(outputs, pictures=PICTURES):
+def error(outputs, images=IMAGES):
     with torch.no_grad():
-        expected = [each.numpy() for each in Small()(torch.tensor(pictures))]
+        expected = [each.numpy() for each in Small()(torch.tensor(images))]
     return max(np.abs(ours - own).mean() / np.abs(own).mean() for ours, own in zip(outputs, expected, strict=True))
 
 
@@ -52,10 +52,10 @@ def error(outputs, pictures=PICTURES):
 )
 def test_every_runtime_computes_the_same_for_any_input_and_shape(runtime, least, most, caplog):
     run = Runtime(*runtime).load(Program(Small))
-    inputs = [PICTURES, PICTURES[::-1] / 2, PICTURES[:1], PICTURES]
+    inputs = [IMAGES, IMAGES[::-1] / 2, IMAGES[:1], IMAGES]
     # All results come first, so that one which a later call overwrites is found out.
-    for outputs, pictures in zip([run(each) for each in inputs], inputs, strict=True):
-        assert least <= error(outputs, pictures.copy()) < most
+    for outputs, images in zip([run(each) for each in inputs], inputs, strict=True):
+        assert least <= error(outputs, images.copy()) < most
     assert "float32" not in caplog.text
 
 
@@ -63,15 +63,15 @@ def test_every_runtime_computes_the_same_for_any_input_and_shape(runtime, least,
 @pytest.mark.parametrize("precision", ["auto", "float32"])
 def test_a_stored_graph_needs_no_module_and_a_damaged_one_is_made_again(precision, monkeypatch, tmp_path):
     monkeypatch.setenv("MOVOS_CACHE", str(tmp_path))
-    first = Runtime("cpu", precision).load(Program(Small, "small"))(PICTURES)
-    assert np.array_equal(Runtime("cpu", precision).load(Program(pytest.fail, "small"))(PICTURES)[0], first[0])
+    first = Runtime("cpu", precision).load(Program(Small, "small"))(IMAGES)
+    assert np.array_equal(Runtime("cpu", precision).load(Program(pytest.fail, "small"))(IMAGES)[0], first[0])
     (blob,) = (default_cache() / "graphs").iterdir()
     whole = blob.read_bytes()
     middle = len(whole) // 2
     for damaged in (b"", whole[:5000], whole[:middle] + bytes(2000) + whole[middle + 2000 :]):
         blob.write_bytes(damaged)
-        assert np.array_equal(Runtime("cpu", precision).load(Program(Small, "small"))(PICTURES)[0], first[0])
-        assert np.array_equal(Runtime("cpu", precision).load(Program(pytest.fail, "small"))(PICTURES)[0], first[0])
+        assert np.array_equal(Runtime("cpu", precision).load(Program(Small, "small"))(IMAGES)[0], first[0])
+        assert np.array_equal(Runtime("cpu", precision).load(Program(pytest.fail, "small"))(IMAGES)[0], first[0])
 
 
 @with_int8
@@ -135,7 +135,7 @@ def test_openvino_cannot_report_its_use():
 def test_other_processors_run_plain_float32(monkeypatch):
     monkeypatch.setattr("platform.machine", lambda: "aarch64")
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
-    assert error(Runtime("cpu").load(Program(Small))(PICTURES)) < 1e-5
+    assert error(Runtime("cpu").load(Program(Small))(IMAGES)) < 1e-5
     with pytest.raises(MovosError, match="int8 needs an x86 CPU"):
         Runtime("cpu", "int8")
 
@@ -154,7 +154,7 @@ def test_a_runtime_tells_what_ran_also_from_a_stored_graph(asked, ran):
         runtime = Runtime("cpu", *asked)
         run = runtime.load(Program(Small, "small"))
         assert runtime.ran()["engine"] == "none"
-        run(PICTURES)
+        run(IMAGES)
         assert runtime.ran() == {"device": "cpu", "engine": ran[0], "precision": ran[1]}
 
 

@@ -111,12 +111,6 @@ def test_the_same_seed_twice_is_no_spread(tmp_path):
         read_sweep(tmp_path / "c")
 
 
-def test_runs_of_the_first_release_are_read(tmp_path):
-    for protocol in ("flow", "image"):
-        (tmp_path / protocol / ".hydra").mkdir(parents=True)
-        (tmp_path / protocol / ".hydra/overrides.yaml").write_text(f"- protocol={protocol}\n- +exp=demo\n")
-        shutil.copy(FIXTURES / "format1/scores.json", tmp_path / protocol)
-    assert [(row.label, row.mean("JF") > 0) for row in read_sweep(tmp_path)] == [
-        ("protocol=flow", True),
-        ("protocol=image", True),
-    ]
+def test_scores_with_no_record_are_read(tmp_path):
+    shutil.copy(FIXTURES / "format1/scores.json", tmp_path)
+    assert [(row.status, row.mean("JF") > 0) for row in read_sweep(tmp_path)] == [("1 finished", True)]

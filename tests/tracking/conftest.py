@@ -1,13 +1,10 @@
-from dataclasses import replace
-
 import pytest
 
 from movos.runtime.runtime import Runtime
-from movos.tracking.sam import Sam
-from movos.tracking.settings import BEST
+from movos.tracking.sam2 import Sam2Tracker
 
 
 @pytest.fixture(scope="package")
 def sam():
-    """The `best` preset's settings, at a size and with a window that keep tests short."""
-    return Sam(replace(BEST, size=224, window=12, candidates=4), Runtime("cpu", engine="torch"))
+    """As in the `best` preset, at a size that keeps tests short."""
+    return Sam2Tracker(Runtime("cpu", engine="torch"), size=224, references=3, recent=1)

@@ -1,13 +1,14 @@
+from dataclasses import asdict
+
 import pytest
 from hydra import compose, initialize_config_dir
-from support import ROOT, SMALL, logged, scores
+from support import ROOT, SMALL, logged, network_in, scores
 
-from movos.commands.building import build
-from movos.commands.config_checks import check_arguments, check_config, check_keys
-from movos.commands.launch import register_resolvers
-from movos.inference.crf_predictor import CRF_ROWS
-from movos.inference.weights import load_weights
-from movos.tracking.settings import BEST, FROM_MASK
+from movos import config as movos_config
+from movos.cli.launch import register_resolvers
+from movos.cli.schemas import check_own_keys, check_parts, register_schemas, typed_config
+from movos.models.weights import open_model
+from movos.parts import build
 
 CONF = ROOT / "conf"
 OPTIONS = sorted((path.parent.relative_to(CONF).as_posix(), path.stem) for path in CONF.glob("*/**/*.yaml"))
@@ -17,6 +18,7 @@ REQUIRED |= dict.fromkeys(["data=folder", "exp=finetune"], ("data.videos.root=mi
 
 def config_of(name, *overrides, **options):
     register_resolvers()
+    register_schemas()
     with initialize_config_dir(str(CONF), version_base="1.3"):
         return compose(name, list(overrides), **options)
 
@@ -31,11 +33,15 @@ def test_every_option_composes_and_every_experiment_runs(group, option, movos, t
     if group == "hydra/launcher":
         assert (config.hydra.launcher.tasks_per_node, config.hydra.launcher.max_num_timeout > 0) == (1, True)
         return
-    check_config(config)
-    check_keys(config, command, {})
-    check_arguments(config)
-    if group in {"benchmark", "crf", "flow", "logger", "tracker", "tta"}:
-        assert (build(config[group]) is None) == (option == "none" and group != "tta")
+    typed = typed_config(config, command)
+    check_own_keys(config, command, {})
+    check_parts(asdict(typed))
+    if group in {"benchmark", "flow", "logger", "protocol"}:
+        assert (build(getattr(typed, group)) is None) == (option == "none")
+    if group in {"crf", "flow", "protocol", "tta"}:
+        assert getattr(movos_config.compose([override]), group) == getattr(typed, group)
+    if group == "tracker":
+        assert movos_config.compose([override]).split_tracker() == typed.split_tracker()
     if group != "exp":
         return
     options = [override, *SMALL[2:4], "benchmark.clips=1", "engine=torch", "logger=csv", f"hydra.run.dir={tmp_path}"]
@@ -56,7 +62,7 @@ def test_every_option_composes_and_every_experiment_runs(group, option, movos, t
     movos("train", *options, *(["data.examples.shape=[64,96]"] if option.startswith("crf") else []))
     assert [0 < loss < 1000 for loss in logged(tmp_path, "train/loss")] == [True]
     assert logged(tmp_path, "test/JF") == [pytest.approx(scores(tmp_path)["JF"])]
-    assert load_weights(tmp_path / "weights.safetensors").recipe.size == 64
+    assert open_model(tmp_path / "weights.safetensors").inference.size == 64
 
 
 @pytest.mark.parametrize("start", ["", "\ufeff", "---\r\n", "# Zoë's run\r\n\r\n", None])
@@ -79,12 +85,12 @@ def test_an_own_experiment_takes_effect_however_it_starts(start, movos, tmp_path
         ("train", "max_steps: 3", r"Did you mean trainer\.max_steps\?"),
         ("train", "trainer: {gradient_clip: 1}", r"Did you mean trainer\.gradient_clip_val\?"),
         ("train", "backbone: {pretraind: true}", r"Did you mean backbone\.pretrained\?"),
-        ("train", "backbone: {_target_: torch.nn.Identity}", "chosen by its name"),
+        ("train", "backbone: {_target_: torch.nn.Identity}", "is no backbone"),
         ("train", "data: {stride: 2}", r"data\.stride would have no effect"),
-        ("train", "crf: {refiner: sam2}", "no crf is chosen"),
+        ("train", "tracker: {size: 224}", "no tracker is chosen"),
         ("eval", "size: 64", r"Did you mean inference\.size\?"),
         ("eval", "inference: {sise: 64}", r"Did you mean inference\.size\?"),
-        ("eval", "network: {_target_: torch.nn.Identity}", "no option network"),
+        ("eval", "network: {_target_: torch.nn.Identity}", "subclass of"),
         ("flow", "paths: {davis16: here}", r"Did you mean paths\.davis17\?"),
     ],
 )
@@ -101,7 +107,7 @@ def test_keys_that_an_interpolation_or_lightning_reads_are_taken(movos, tmp_path
     options += ["+tag=b", f"hydra.run.dir={tmp_path}/${{tag}}", "+trainer.gradient_clip_val=1", "benchmark=none"]
     options += ["+narrow=8", "network.width=${oc.select:narrow,4}", "data.hold_out_every=null"]
     movos("train", "+exp=demo", *SMALL[:2], "logger=csv", *options)
-    assert load_weights(tmp_path / "b/weights.safetensors").network.settings["width"] == 8
+    assert network_in(tmp_path / "b/weights.safetensors").settings["width"] == 8
 
 
 def test_a_random_start_changes_nothing_else_of_a_papers_recipe():
@@ -114,17 +120,19 @@ def test_the_papers_recipe():
     config = config_of("train", "+exp=tmo_rn101")
     assert (config.backbone.name, config.size, config.data.batch_size) == ("resnet101.tv_in1k", 384, 16)
     assert (config.optimisation.optimizer.lr, config.trainer.max_steps) == (1e-5, 128_000)
-    assert (config.data.examples.video_share, config.benchmark.split, build(config.flow).name) == (0.25, "val", "raft")
+    assert (config.data.examples.video_share, config.benchmark.split, build(dict(config.flow)).name) == (
+        0.25,
+        "val",
+        "raft",
+    )
 
 
-def test_configs_and_api_agree():
-    assert {row: build(config_of("eval", "+exp=crf", f"crf={row}").crf) for row in CRF_ROWS} == CRF_ROWS
-    assert [build(config_of("eval", each).tracker) for each in ("+exp=best", "tracker=mask")] == [BEST, FROM_MASK]
-    shipped, recipe = load_weights("fast").recipe, config_of("train", "+exp=fast").inference
+def test_the_shipped_weights_run_as_their_experiment_says():
+    shipped, recipe = open_model("fast").inference, config_of("train", "+exp=fast").inference
     assert all(getattr(shipped, name) == value for name, value in recipe.items() if value is not None)
 
 
 def test_nothing_goes_online_unless_asked():
     assert [
-        build(config_of(name, *given).logger).offline for name in ("train", "eval") for given in ([], ["logger=wandb"])
+        config_of(name, *given).logger.offline for name in ("train", "eval") for given in ([], ["logger=wandb"])
     ] == [True, False] * 2

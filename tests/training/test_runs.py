@@ -1,17 +1,17 @@
 import re
-import sys
+import shutil
 
 import numpy as np
 import pytest
 import torch
-from support import FROZEN, SMALL, assert_same_weights, logged, process, save_all, scene, scores
+from support import FROZEN, SMALL, assert_same_weights, logged, network_in, process, save_all, scene, scores
 
-from movos import MovosError
+from movos import MovosError, Segmenter
 from movos.data.synthetic import SyntheticStills
 from movos.files import file_hash
 from movos.flow.estimators import Dis
-from movos.inference.weights import Weights, load_weights
 from movos.models.backbones import create_backbone
+from movos.models.weights import open_model
 from movos.runtime.hardware import is_x86
 
 
@@ -39,7 +39,7 @@ def test_the_papers_mixes_on_real_data(mix, real_data, movos, tmp_path):
 
 def test_batch_norm_stays_frozen_through_validation(movos, tmp_path):
     movos("train", *FROZEN, "trainer.max_steps=4", "trainer.save_every=2", f"hydra.run.dir={tmp_path}")
-    last = load_weights(tmp_path / "checkpoints/last.ckpt").network.motion_encoder
+    last = network_in(tmp_path / "checkpoints/last.ckpt").motion_encoder
     torch.testing.assert_close(dict(last.named_buffers()), dict(create_backbone("tiny", False).named_buffers()))
 
 
@@ -68,8 +68,8 @@ def test_training_on_the_benchmark_is_refused(movos, tmp_path):
 
 def test_a_renamed_part_of_a_training_video_is_no_benchmark(movos, tmp_path):
     for root, name, kept in (("train", "{}.png", slice(0, 4)), ("test", "frame{}.png", slice(3, 6))):
-        for part, pictures in zip(("frames", "masks"), scene(6), strict=True):
-            save_all(tmp_path / root / part, pictures[kept], name)
+        for part, images in zip(("frames", "masks"), scene(6), strict=True):
+            save_all(tmp_path / root / part, images[kept], name)
     options = [
         "data=folder",
         f"data.videos.root={tmp_path}/train",
@@ -82,8 +82,8 @@ def test_a_renamed_part_of_a_training_video_is_no_benchmark(movos, tmp_path):
 
 def test_unrelated_videos_may_share_a_black_frame(movos, tmp_path):
     for seed, root in enumerate(("train", "test")):
-        for part, pictures in zip(("frames", "masks"), scene(2, seed=seed), strict=True):
-            save_all(tmp_path / root / part, [np.zeros_like(pictures[0]), *pictures])
+        for part, images in zip(("frames", "masks"), scene(2, seed=seed), strict=True):
+            save_all(tmp_path / root / part, [np.zeros_like(images[0]), *images])
     options = ["+exp=demo", "trainer.max_steps=0", "engine=torch", "logger=csv", "data=folder", "benchmark=folder"]
     options += [f"data.videos.root={tmp_path}/train", f"benchmark.root={tmp_path}/test"]
     movos("train", *options, f"hydra.run.dir={tmp_path}/run")
@@ -128,7 +128,7 @@ def test_weights_join_two_runs_and_must_fit(demo_weights, movos, tmp_path):
 
 def test_evaluation_uses_the_flow_that_the_weights_record(movos, tmp_path):
     movos("train", *FROZEN, "flow=dis_steady", "trainer.max_steps=1", f"hydra.run.dir={tmp_path}")
-    assert load_weights(tmp_path / "weights.safetensors").flow == Dis(512, remove_camera=True)
+    assert open_model(tmp_path / "weights.safetensors").flow == Dis(512, remove_camera=True)
     options = [f"weights={tmp_path}/weights.safetensors", "benchmark=synthetic", f"paths.cache={tmp_path}/cache"]
     movos("eval", *options, *SMALL[-2:], f"hydra.run.dir={tmp_path}/eval")
     movos("flow", *options[1:], "flow=dis_steady", f"hydra.run.dir={tmp_path}/flow")
@@ -161,17 +161,21 @@ class Still(Dis):
 """
 
 
-def test_the_class_that_the_config_names_runs_or_the_run_is_refused(demo_weights, movos, tmp_path, monkeypatch):
+def test_the_class_that_the_config_names_runs(demo_weights, movos, tmp_path, monkeypatch):
     (tmp_path / "own_classes.py").write_text(OWN_CLASSES)
     monkeypatch.syspath_prepend(tmp_path)
     inverted, still = "network._target_=own_classes.Inverted", "flow._target_=own_classes.Still"
-    for options in ([inverted], [inverted, f"weights={demo_weights}"], [still]):
-        with pytest.raises(SystemExit, match="is not one of movos's own classes"):
-            movos("train", *FROZEN, *options, "trainer.max_steps=1", f"hydra.run.dir={tmp_path}/train")
-    assert not (tmp_path / "train/checkpoints").exists()
-    stock = load_weights(demo_weights)
-    with pytest.raises(MovosError, match="Inverted is not one of"):
-        Weights(sys.modules["own_classes"].Inverted("tiny", False, 8), stock.flow, stock.recipe).model()
+    options = [inverted, still, f"weights={demo_weights}", "trainer.max_steps=0"]
+    movos("train", *FROZEN, *options, f"hydra.run.dir={tmp_path}/train")
+    assert scores(tmp_path / "train")["J"]["mean"] < 0.1
+
+    weights, (images, masks) = shutil.copy(tmp_path / "train/weights.safetensors", tmp_path), scene(2, 128)
+    for overrides, name in (([], "Inverted"), ([inverted], "Still")):
+        with pytest.raises(MovosError, match=rf"own_classes\.{name}, and a weights file never chooses code"):
+            next(Segmenter(weights=weights, overrides=overrides).segment(images))
+    result = next(Segmenter(weights=weights, overrides=[inverted, still]).segment(images))
+    assert (result.mask != masks[0]).mean() > 0.8
+
     # The first fills the flow cache, which the subclass must not take for its own.
     for name, flow in (("dis", ["flow=dis"]), ("own", ["flow=dis", still]), ("frozen", ["flow=frozen"])):
         options = [f"weights={demo_weights}", "benchmark=synthetic", "protocol=flow", *SMALL[2:4], *SMALL[-2:]]
@@ -212,16 +216,16 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(movos, tmp_pat
     options = [*FROZEN, "optimisation.optimizer.lr=1e30", "trainer.save_every=1", "data.hold_out_every=null"]
     with pytest.raises(SystemExit, match=r"The loss is (nan|inf) at step 2"):
         movos("train", *options, f"hydra.run.dir={tmp_path}")
-    assert all(each.isfinite().all() for each in load_weights(tmp_path / "checkpoints/last.ckpt").network.parameters())
+    assert all(each.isfinite().all() for each in network_in(tmp_path / "checkpoints/last.ckpt").parameters())
     assert not (tmp_path / "weights.safetensors").exists()
 
 
 @pytest.mark.parametrize("workers", [0, 1])
-def test_a_corrupt_training_picture_is_named(workers, movos, tmp_path):
+def test_a_corrupt_training_image_is_named(workers, movos, tmp_path):
     options = [*FROZEN, "data.stills.count=1", "data.examples.video_share=0", f"data.workers={workers}"]
     (still,) = SyntheticStills(tmp_path / "cache", 1).load()
     still.image.write_bytes(still.image.read_bytes()[:700])
-    with pytest.raises(SystemExit, match=r"^movos: error: Cannot read the picture .*still000/00000\.jpg"):
+    with pytest.raises(SystemExit, match=r"^movos: error: Cannot read the image .*still000/00000\.jpg"):
         movos("train", *options, f"paths.cache={tmp_path}/cache", f"hydra.run.dir={tmp_path}/run")
 
 

@@ -2,13 +2,12 @@ import json
 
 import numpy as np
 import pytest
-import torch
-from support import box, process, save, save_all, save_palette, scene, scores
+from support import Stage, box, process, save, save_all, save_palette, scene, scores
 
 from movos.data.benchmarks import FolderSet
 from movos.errors import MovosError
-from movos.media.segmentation import Segmentation
-from movos.training.scoring_pass import Shard, score_shard
+from movos.training.evaluation import Shard, score_shard
+from movos.types import Frame
 
 
 @pytest.mark.parametrize(("method", "frames_scored"), [(["weights=fast"], 3), (["+exp=crf", "crf=pairwise"], 2)])
@@ -56,10 +55,26 @@ def own_set(root, scoring, **sequences):
     return FolderSet(root=root, scoring=scoring)
 
 
-def repeat_the_first_mask(clip):
+def repeat_the_first_mask(clip, _):
     first = next(iter(clip.masks))
-    logits = np.where(clip.truth(first, (24, 32)), 1, -1).astype(np.float32)
-    return ((stem, Segmentation(np.zeros((24, 32, 3), np.uint8), logits), stem == first) for stem in clip.masks)
+    logits = np.where(clip.ground_truth(first, (24, 32)), 1, -1).astype(np.float32)
+    return (Frame(np.zeros((24, 32, 3), np.uint8), name=stem).with_masks(logits) for stem in clip.masks), first
+
+
+def test_an_object_that_enters_late_is_given_there_and_scored_after_it(movos, tmp_path, capsys):
+    stage = Stage(objects=2)
+    for t, x in enumerate([-99, -99, 270, 262, 254]):
+        image, ids = stage.frame((70 + 8 * t, 70), (x, 120))
+        save(tmp_path / f"frames/a/{t}.png", image)
+        save_palette(tmp_path / f"masks/a/{t}.png", ids)
+    options = ["benchmark=folder", f"benchmark.root={tmp_path}", "benchmark.scoring=late_objects", "engine=torch"]
+    movos("eval", "tracker=mask", "tracker.size=224", *options, "logger=csv", f"hydra.run.dir={tmp_path}/run")
+    report = scores(tmp_path / "run")
+    assert {name: len(each["frames"]["J"]) for name, each in report["sequences"].items()} == {"a_1": 4, "a_2": 2}
+    assert report["J"]["mean"] > 0.9
+    capsys.readouterr()
+    movos("score", tmp_path / "run/masks", tmp_path / "masks", "--protocol", "late_objects", "--json")
+    assert json.loads(capsys.readouterr().out)["sequences"] == report["sequences"]
 
 
 @pytest.mark.parametrize(
@@ -76,7 +91,7 @@ def test_nothing_drops_out_of_an_evaluation(scoring, stride, masks, message, tmp
     data = own_set(tmp_path, scoring, fine=[ONE] * 5, odd=masks)
     clips = [clip.thinned(stride) for clip in data.load()]
     with pytest.raises(MovosError, match=message):
-        score_shard(Shard(clips, clips, data.scoring, None), repeat_the_first_mask, torch.device("cpu"), None)
+        score_shard(Shard(clips, clips, data.scoring, None), repeat_the_first_mask, None)
 
 
 RANKS = """
@@ -84,8 +99,8 @@ import json, os, sys, time
 from datetime import timedelta
 import numpy as np, torch
 from movos.data.benchmarks import FolderSet
-from movos.media.segmentation import Segmentation
-from movos.training.scoring_pass import Shard, score_shard
+from movos.training.evaluation import Shard, score_shard
+from movos.types import Frame
 
 data = FolderSet(root=sys.argv[1])
 clips, rank = data.load(), int(os.fork() == 0)
@@ -94,11 +109,11 @@ store.set(f"ready{rank}", "")
 store.wait(["ready0", "ready1"])
 torch.distributed.init_process_group("gloo", store=store, rank=rank, world_size=2, timeout=timedelta(seconds=3))
 
-def segment(clip):
+def segment(clip, _):
     time.sleep(5 * rank)
-    yield "00000", Segmentation(np.zeros((24, 32, 3), np.uint8), np.ones((24, 32), np.float32)), False
+    return [Frame(np.zeros((24, 32, 3), np.uint8)).with_masks(np.ones((24, 32), np.float32))], None
 
-outcome = score_shard(Shard(clips[rank::2], clips, data.scoring, None), segment, torch.device("cpu"), None)
+outcome = score_shard(Shard(clips[rank::2], clips, data.scoring, None), segment, None)
 if rank == 0:
     print(json.dumps({name: each["J"]["mean"] for name, each in outcome.report["sequences"].items()}))
     os.wait()

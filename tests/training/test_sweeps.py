@@ -15,7 +15,7 @@ import pytest
 from support import ROOT, SMALL, assert_same_weights, child_environment, logged, process, scores
 
 from movos import read_sweep
-from movos.inference.weights import load_weights
+from movos.models.weights import open_model
 from movos.sweeps.records import RunRecord
 
 # SGD, because Adam turns the rounding noise of a near-zero gradient into a full step.
@@ -170,7 +170,7 @@ def test_jobs_through_submitit_share_the_gpus_and_go_on_after_signals(tmp_path):
     gpus = [[each["gpus"] for each in record(tmp_path / job)["starts"]] for job in "01"]
     assert gpus == [["3", "3", "3"], ["5"]]
     assert len(logged(tmp_path / "0", "train/loss")) == 60
-    assert load_weights(tmp_path / "1/weights.safetensors").recipe.size == 64
+    assert open_model(tmp_path / "1/weights.safetensors").inference.size == 64
 
 
 @pytest.mark.parametrize("launcher", ["basic", "submitit_local"])

@@ -1,8 +1,8 @@
-_target_: movos.data.mixed_examples.MixedExamples
+_target_: movos.MixedExamples
 _partial_: true
 video_share: 0.25
 views:
-  _target_: movos.data.views.PaperViews
+  _target_: movos.PaperViews
   size: ${size}
 motion_drop: 0.0
 motion_damage: 0.0

@@ -1,4 +1,4 @@
-_target_: movos.data.referenced_examples.ReferencedExamples
+_target_: movos.ReferencedExamples
 _partial_: true
 video_share: 0.25
 shape: ["${size}", "${size}"]

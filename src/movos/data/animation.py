@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 
 from movos.data.augmentation import blend, log_uniform, smooth_noise
-from movos.flow.warping import pixel_grid, pull
+from movos.flow.fields import pixel_grid, warp
 
 
 @dataclass(frozen=True)
 class Layer:
-    """An object on a full-size canvas: (S, S, 3) uint8 colours and (S, S) float32 cover."""
+    """An object on a full-size canvas: (S, S, 3) uint8 colours and (S, S) float32 alpha."""
 
     image: np.ndarray
     alpha: np.ndarray
@@ -26,11 +26,11 @@ def flatten(background: np.ndarray, layers: Sequence[Layer]) -> np.ndarray:
 
 
 def visible(layers: Sequence[Layer], main: bool) -> np.ndarray:
-    """The (S, S) uint8 cover of the main objects, or of the others, less what later layers hide."""
-    cover = np.zeros_like(layers[0].alpha)
+    """The (S, S) uint8 soft mask of the main objects, or of the others, less what later layers hide."""
+    mask = np.zeros_like(layers[0].alpha)
     for layer in layers:
-        cover += layer.alpha * ((layer.is_main == main) - cover)
-    return cv2.convertScaleAbs(cover, alpha=255)
+        mask += layer.alpha * ((layer.is_main == main) - mask)
+    return cv2.convertScaleAbs(mask, alpha=255)
 
 
 def erase(image: np.ndarray, alpha: np.ndarray) -> np.ndarray:
@@ -56,8 +56,8 @@ def next_frame(background: np.ndarray, layers: Sequence[Layer], pixel: float, rn
         own_speed = speed * (1 if layer.is_main else log_uniform(rng, 0.02, 0.3))
         limbs = smooth_noise(rng, int(rng.integers(4, 14)), size) * (own_speed * rng.uniform(0, 0.55))
         flow = camera + _rigid(size, own_speed * rng.uniform(0.4, 1), rng) + limbs
-        moved.append(Layer(pull(layer.image, -flow), pull(layer.alpha, -flow), layer.is_main))
-    return flatten(pull(background, -scenery), moved)
+        moved.append(Layer(warp(layer.image, -flow), warp(layer.alpha, -flow), layer.is_main))
+    return flatten(warp(background, -scenery), moved)
 
 
 def _rigid(size: tuple[int, ...], speed: float, rng: np.random.Generator) -> np.ndarray:

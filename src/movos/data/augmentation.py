@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from movos.media.windows import Window, bounding_box, window_around
+from movos.imaging import Region, bounding_box, region_around
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
@@ -11,38 +11,35 @@ def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
 
 
 def smooth_noise(rng: np.random.Generator, cells: int, size: tuple[int, ...], channels: int = 2) -> np.ndarray:
-    """(H, W, channels) float32 noise of about unit strength that changes `cells` times across the picture."""
+    """(H, W, channels) float32 noise of about unit strength that changes `cells` times across the image."""
     coarse = rng.standard_normal((cells, cells, channels), dtype=np.float32)
     return cv2.resize(coarse, size[1::-1], interpolation=cv2.INTER_CUBIC).reshape(*size[:2], channels)
 
 
-def wide_window(size: tuple[int, ...], rng: np.random.Generator, least: float = 0.7, most: float = 1.2) -> Window:
-    """A roughly square window, `least` to `most` times as tall as the shorter side."""
+def wide_region(size: tuple[int, ...], rng: np.random.Generator, least: float = 0.7, most: float = 1.2) -> Region:
+    """A roughly square region, `least` to `most` times as tall as the shorter side."""
     side, stretch = min(size[:2]) * rng.uniform(least, most), log_uniform(rng, 0.9, 1.25)
     extent = np.minimum([side / stretch**0.5, side * stretch], size[:2])
-    return window_around(rng.uniform(extent / 2, np.maximum(size[:2] - extent / 2, extent / 2)), extent, size)
+    return region_around(rng.uniform(extent / 2, np.maximum(size[:2] - extent / 2, extent / 2)), extent, size)
 
 
-def object_window(mask: np.ndarray, rng: np.random.Generator) -> Window:
-    """A window around the object, as the second, zoomed pass sees it."""
+def object_region(mask: np.ndarray, rng: np.random.Generator) -> Region:
+    """A region around the object, as the second, zoomed pass sees it."""
     if (box := bounding_box(mask)) is None:
-        return wide_window(mask.shape, rng)
+        return wide_region(mask.shape, rng)
     own = box[2:] - box[:2]
     extent = np.maximum(own, 0.85 * own.max()) * log_uniform(rng, 1.1, 2.0) * rng.uniform(0.92, 1.08, 2)
     extent = np.minimum(np.maximum(extent, min(mask.shape) / 5), mask.shape)
-    return window_around(box[:2] + own / 2 + rng.normal(0, 0.05, 2) * extent, extent, mask.shape)
+    return region_around(box[:2] + own / 2 + rng.normal(0, 0.05, 2) * extent, extent, mask.shape)
 
 
-def vary_look(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Changes exposure, colour balance and saturation, and sometimes blurs as video does."""
-    levels = np.linspace(0, 1, 256)[:, None] ** log_uniform(rng, 0.75, 1.35)
-    curves = 255 * levels * rng.uniform(0.8, 1.15) * rng.uniform(0.93, 1.07, 3)
-    image = cv2.LUT(image, curves.clip(0, 255).astype(np.uint8)[None])
+def draw_colour_jitter(rng: np.random.Generator) -> np.ndarray:
+    """For `training.augmentation`: gamma, a gain for each channel, saturation, and a box blur's width and height."""
+    gamma = log_uniform(rng, 0.75, 1.35)
+    gains = rng.uniform(0.8, 1.15) * rng.uniform(0.93, 1.07, 3)
     saturation = 0.0 if rng.random() < 0.03 else rng.uniform(0.6, 1.3)
-    image = cv2.transform(image, saturation * np.eye(3) + (1 - saturation) / 3)
-    if rng.random() < 0.2:
-        image = cv2.blur(image, (int(rng.choice([3, 5, 7])), int(rng.choice([1, 3]))))
-    return image
+    blur = (rng.choice([3, 5, 7]), rng.choice([1, 3])) if rng.random() < 0.2 else (1, 1)
+    return np.array([gamma, *gains, saturation, *blur], np.float32)
 
 
 def blend(below: np.ndarray, above: np.ndarray, alpha: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The video data sets. Each reads both the original download and TMO's repack."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import ClassVar
@@ -7,12 +8,11 @@ from typing import ClassVar
 import numpy as np
 
 from movos.data.clips import Clip, frame_number, pair_clip, repacked_clip, sparse_repacked_clip
-from movos.data.data_set import VideoSet, read_lines
+from movos.data.data_sets import Videos, VideoSet, read_lines
 from movos.errors import MovosError
 from movos.files import list_files, list_folders
-from movos.media.mask_folders import masks_by_stem
-from movos.media.masks import READINGS, MaskReader
-from movos.media.pictures import open_upright, pictures_by_stem
+from movos.io.images import images_by_stem, open_upright
+from movos.io.masks import READINGS, MaskReader, masks_by_stem
 from movos.metrics.scoring import SCORINGS
 
 
@@ -40,7 +40,7 @@ class Davis(VideoSet):
         clips = [repacked_clip(self.root, f"480p/{name}", name, reading=self.reading) for name in sorted(names)]
         for clip in clips:
             # Every frame is annotated, so a gap is a broken download, and would shift the scores.
-            if clip.frames.keys() != pictures_by_stem(self.root / "Annotations/480p" / clip.name).keys():
+            if clip.frames.keys() != images_by_stem(self.root / "Annotations/480p" / clip.name).keys():
                 raise MovosError(f"{clip.name} in {self.root} lacks frames or masks. Unpack the data set again.")
         return clips
 
@@ -124,7 +124,7 @@ class YouTubeObjects(VideoSet):
         relative = shot.relative_to(self.root / "youtube_masks")
         kind, _, video, _, _ = relative.parts
         name = f"{kind}/{video}" if len(list_folders(shot.parent)) == 1 else f"{kind}/{video}_{shot.name}"
-        labels = pictures_by_stem(shot / "labels")
+        labels = images_by_stem(shot / "labels")
         return pair_clip(name, self.root / relative, labels, key=frame_number, reading="soft")
 
 
@@ -182,3 +182,21 @@ class FolderSet(VideoSet):
         for path in masks.values():
             reader(path)
         return replace(clip, mask_reader=reader)
+
+
+def split_held_out(clips: Sequence[Clip], every: int | None) -> tuple[list[Clip], list[Clip]]:
+    """The clips to train on, and the held-out ones: the second, and each `every`-th after it."""
+    if every is not None and every < 2:
+        raise MovosError(f"Holding out one sequence in {every} leaves none to train on. Use 2 or more, or null.")
+    held_out = list(clips[1::every]) if every else []
+    return [clip for clip in clips if clip not in held_out], held_out
+
+
+class HeldOut:
+    """The held-out part of `videos`, as a benchmark."""
+
+    def __init__(self, videos: Videos, every: int) -> None:
+        self.videos, self.every, self.scoring = videos, every, videos.scoring
+
+    def load(self) -> list[Clip]:
+        return split_held_out(self.videos.load(), self.every)[1]

@@ -11,10 +11,10 @@ import numpy as np
 
 from movos.errors import MovosError
 from movos.files import fingerprint
-from movos.media.masks import MaskReader, read_object_ids
-from movos.media.numbering import check_same_start
-from movos.media.pictures import pictures_by_stem
-from movos.media.resizing import resize_mask
+from movos.imaging import resize_mask
+from movos.io.images import images_by_stem
+from movos.io.masks import MaskReader, read_object_ids
+from movos.io.numbering import check_same_start
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Clip:
                 "TMO's repack does. Use the original download, or test the network alone with flow=precomputed."
             )
 
-    def truth(self, stem: str, size: tuple[int, ...]) -> np.ndarray:
+    def ground_truth(self, stem: str, size: tuple[int, ...]) -> np.ndarray:
         """The bool mask of a frame, at that frame's `size`."""
         return resize_mask(self._fitting_ids(stem, size) > 0, size)
 
@@ -116,9 +116,9 @@ def pair_clip(
     reading: str = "auto",
 ) -> Clip:
     """Pairs frames with `masks` by the `key` of their stems. Masks with no frame are strays, and are left out."""
-    frames = pictures_by_stem(frame_folder)
+    frames = images_by_stem(frame_folder)
     if not frames:
-        raise MovosError(f"The sequence {name} has no frames in {frame_folder}. Put them there, one picture each.")
+        raise MovosError(f"The sequence {name} has no frames in {frame_folder}. Put them there, one image each.")
     by_key = {key(stem): path for stem, path in masks.items()}
     paired = {stem: by_key[key(stem)] for stem in frames if key(stem) in by_key}
     if not paired:
@@ -132,7 +132,7 @@ def repacked_clip(
 ) -> Clip:
     """A clip in the `JPEGImages`, `Annotations`, `JPEGFlows` layout of DAVIS and of TMO's repacks."""
     frames, masks, flows = (root / part / relative for part in ("JPEGImages", "Annotations", "JPEGFlows"))
-    return pair_clip(name or relative, frames, pictures_by_stem(masks), flows, key, reading)
+    return pair_clip(name or relative, frames, images_by_stem(masks), flows, key, reading)
 
 
 def sparse_repacked_clip(root: Path, relative: str, key: Callable[[str], str] = str, reading: str = "binary") -> Clip:

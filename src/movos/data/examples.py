@@ -1,12 +1,23 @@
+"""Training examples, and collaborative sampling for the motion-as-option network (TMO, section III-C)."""
+
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 
+from movos.data.augmentation import log_uniform, smooth_noise
 from movos.data.clips import Clip, Still
 from movos.data.flow_cache import FlowCache
+from movos.data.views import View, ViewMaker
 from movos.errors import MovosError
+from movos.files import fingerprint
+from movos.flow.fields import flow_to_image
+from movos.imaging import resize
+from movos.io.images import read_image
 
 Example = dict[str, np.ndarray]
 
@@ -34,3 +45,108 @@ class Examples(ABC):
 
     @abstractmethod
     def __getitem__(self, index: int) -> Example: ...
+
+
+class Draw(NamedTuple):
+    """Names one view: of frame `stem` of clip `item`, or of still `item` if `stem` is None."""
+
+    item: int
+    stem: str | None
+    variant: int
+
+
+@dataclass
+class MixedExamples(Examples):
+    """Examples for the motion-as-option network.
+
+    Args:
+        motion_drop: the chance that an example's flow is withheld, so that the motion encoder gets the image.
+        motion_damage: the chance that flow is replaced by something useless. Above 0, good flow is recoloured too.
+        views_per_frame, views_per_still: limits on the variants of each, so that views repeat and can be cached.
+    """
+
+    views: ViewMaker
+    motion_drop: float = 0.0
+    motion_damage: float = 0.0
+    views_per_frame: int | None = None
+    views_per_still: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("video_share", "motion_drop", "motion_damage"):
+            if not 0 <= (chance := getattr(self, name)) <= 1:
+                raise MovosError(f"data.examples.{name}={chance} is a chance. Give a number from 0 to 1.")
+
+    def prepare(self, device: str) -> None:
+        frames = [(clip, stem) for clip in self.clips for stem in clip.masks]
+        self.flows.on(device).fill(frames, must_store=False)
+
+    def __getitem__(self, index: int) -> Example:
+        return self.example(index, self.render(self.draw(index)))
+
+    def draw(self, index: int) -> Draw:
+        rng = np.random.default_rng([self.seed, index])
+        if rng.random() >= self.video_share:
+            return Draw(int(rng.integers(len(self.stills))), None, int(rng.integers(self.views_per_still or 2**31)))
+        # The video comes first, so long videos count no more than short ones.
+        clip = int(rng.integers(len(self.clips)))
+        stems = list(self.clips[clip].masks)
+        return Draw(clip, stems[rng.integers(len(stems))], int(rng.integers(self.views_per_frame or 2**31)))
+
+    def render(self, draw: Draw) -> View:
+        if draw.stem is None:
+            rng = np.random.default_rng([self.seed, draw.item, draw.variant])
+            return self.views.of_still(self.stills[draw.item], self.stills, self.flows.estimator, rng)
+        clip = self.clips[draw.item]
+        rng = np.random.default_rng([self.seed, draw.variant, *f"{clip.name}/{draw.stem}".encode()])
+        image = read_image(clip.frames[draw.stem])
+        return self.views.of_frame(
+            image, self.flows.image(clip, draw.stem), clip.ground_truth(draw.stem, image.shape), rng
+        )
+
+    def identify(self, draw: Draw) -> str:
+        """A hash of everything that the view depends on."""
+        settings = type(self.views).__name__, asdict(self.views), self.flows.estimator.describe(), self.seed
+        if draw.stem is None:
+            return fingerprint(settings, self._stills_fingerprint, draw)
+        clip = self.clips[draw.item]
+        mask = clip.masks[draw.stem], getattr(clip.mask_reader, "reading", None)
+        return fingerprint(settings, clip.fingerprint, mask, draw.stem, draw.variant)
+
+    @cached_property
+    def _stills_fingerprint(self) -> str:
+        return fingerprint([(still.image, still.mask) for still in self.stills])
+
+    def example(self, index: int, view: View) -> Example:
+        """Decides what the motion encoder gets. `motion_valid` is the paper's motion validity index."""
+        rng = np.random.default_rng([self.seed, index, 1])
+        chance, flow = rng.random(), view.flow
+        valid = flow is not None and chance >= self.motion_drop
+        informative = valid and chance >= self.motion_drop + self.motion_damage
+        if flow is None or not valid:
+            flow = np.zeros_like(view.image)
+        elif self.motion_damage:
+            flow = turn_hues(flow, rng) if informative else bad_flow_image(flow.shape, rng)
+        # Without motion, nothing tells a distractor from the main object, so neither answer is penalised there.
+        ignored = np.zeros_like(view.mask) if informative else view.distractors
+        example = {"image": view.image, "flow": flow, "mask": view.mask, "ignored": ignored}
+        example |= {"motion_valid": np.array(valid), **view.augmentation}
+        return {name: np.array(array) for name, array in example.items()}
+
+
+def bad_flow_image(size: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    """No motion at all, a noisy field of any grain, or plain noise."""
+    kind = rng.random()
+    if kind < 0.35:
+        return np.full((*size[:2], 3), 255, np.uint8)
+    if kind < 0.85:
+        field = smooth_noise(rng, round(log_uniform(rng, 3, size[0])), size)
+        return flow_to_image(field, least_peak=float(np.abs(field).max()) * rng.uniform(1, 3))
+    side = round(size[0] * log_uniform(rng, 0.25, 2))
+    return resize(rng.integers(0, 256, (side, side, 3), np.uint8), size)
+
+
+def turn_hues(flow: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The same motion in another direction and at another strength, near enough."""
+    strength = log_uniform(rng, 0.6, 1.5)
+    return cv2.transform(flow, np.column_stack([strength * rng.permutation(np.eye(3)), [255 * (1 - strength)] * 3]))

@@ -1,4 +1,4 @@
-"""The flow pictures of a data set: computed once, and kept outside the data folder."""
+"""The flow images of a data set: computed once, and kept outside the data folder."""
 
 import copy
 import logging
@@ -14,7 +14,7 @@ from movos.data.clips import Clip
 from movos.errors import MovosError
 from movos.files import fingerprint
 from movos.flow.estimators import FlowEstimator, Precomputed, Raft
-from movos.media.pictures import open_picture, read_picture, write_picture
+from movos.io.images import open_image, read_image, write_image
 from movos.progress import track
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ FORMAT_VERSION = 1
 class FlowCache:
     """Files are `cache/flow/ESTIMATOR-HASH/CLIP-HASH/STEM.png`.
 
-    The hashes cover the estimator's settings and the clip's frames, so a change to either finds no stale picture.
+    The hashes cover the estimator's settings and the clip's frames, so a change to either finds no stale image.
     """
 
     def __init__(self, estimator: FlowEstimator, cache: str | Path) -> None:
@@ -39,15 +39,15 @@ class FlowCache:
         moved.estimator = self.estimator.on(device)
         return moved
 
-    def picture(self, clip: Clip, stem: str) -> np.ndarray:
+    def image(self, clip: Clip, stem: str) -> np.ndarray:
         path = self.path(clip, stem)
         if self._holds(path):
-            return read_picture(path)
-        picture = self._compute(clip, stem)
+            return read_image(path)
+        image = self._compute(clip, stem)
         # A cache that cannot be written only costs time.
         with suppress(OSError):
-            write_picture(path, picture)
-        return picture
+            write_image(path, image)
+        return image
 
     def path(self, clip: Clip, stem: str) -> Path:
         if not isinstance(self.estimator, Precomputed):
@@ -56,16 +56,16 @@ class FlowCache:
         if path := next(filter(Path.is_file, choices), None):
             return path
         raise MovosError(
-            f"flow=precomputed, but frame {stem} of {clip.name} has no picture in {clip.flows or 'JPEGFlows'}. "
+            f"flow=precomputed, but frame {stem} of {clip.name} has no image in {clip.flows or 'JPEGFlows'}. "
             "Use TMO's repack of the data set, or compute the flow with flow=raft or flow=dis."
         )
 
     def fill(self, frames: Iterable[tuple[Clip, str]], workers: int | None = None, must_store: bool = True) -> int:
-        """Computes the missing and damaged pictures in parallel, and returns how many there were."""
+        """Computes the missing and damaged images in parallel, and returns how many there were."""
         missing = [frame for frame in frames if not self._holds(self.path(*frame))]
         try:
             with ThreadPoolExecutor(workers or cv2.getNumberOfCPUs()) as pool:
-                stored = pool.map(lambda frame: write_picture(self.path(*frame), self._compute(*frame)), missing)
+                stored = pool.map(lambda frame: write_image(self.path(*frame), self._compute(*frame)), missing)
                 return sum(1 for _ in track(stored, f"Flow ({self.estimator.name})", len(missing)))
         except OSError as error:
             problem = f"Cannot write flow to {self.folder} ({error.strerror})."
@@ -78,14 +78,14 @@ class FlowCache:
         if isinstance(self.estimator, Precomputed):
             return True
         # Decoding skips a PNG's checksums, so damage in its middle could pass for flow.
-        with suppress(MovosError), open_picture(path) as picture:
-            picture.verify()
+        with suppress(MovosError), open_image(path) as image:
+            image.verify()
             return True
         return False
 
     def _compute(self, clip: Clip, stem: str) -> np.ndarray:
         paths = clip.frames[stem], clip.frames[clip.partners[stem]]
-        first, second = map(read_picture, paths)
+        first, second = map(read_image, paths)
         if first.shape != second.shape:
             raise MovosError(f"{paths[0]} and {paths[1]} differ in size. Give a sequence's frames one size.")
-        return self.estimator.picture(first, second)
+        return self.estimator.image(first, second)

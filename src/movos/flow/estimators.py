@@ -2,29 +2,52 @@
 
 import zlib
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 import cv2
 import numpy as np
 
 from movos.errors import MovosError
-from movos.flow.camera import remove_camera_motion
-from movos.flow.colour import flow_to_picture
-from movos.media.resizing import limit_side
+from movos.flow.fields import flow_to_image, remove_camera_motion
+from movos.imaging import limit_side
+from movos.parts import class_name, is_ours
+from movos.types import Frame
 
 
 @dataclass(frozen=True)
 class FlowEstimator(ABC):
+    """A subclass needs only `field`. One from outside movos is named after its class."""
+
     name: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        if not is_ours(class_name(cls)):
+            cls.name = class_name(cls)
 
     @abstractmethod
     def field(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """The (H, W, 2) float32 flow from one RGB picture to another of the same size, in pixels."""
+        """The (H, W, 2) float32 flow from one uint8 RGB image to another of the same size, in pixels."""
 
-    def picture(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """The flow as the motion encoder takes it: uint8 RGB over the whole frame, at any resolution."""
-        return flow_to_picture(self.field(first, second))
+    def between(self, first: Frame, second: Frame, longest_side: int | None = None) -> np.ndarray:
+        """The field at the estimator's own resolution, or if it has none at `longest_side`.
+
+        The first frame keeps it, so that the network, keyframe selection and the CRF share one computation.
+        """
+        if own_side := getattr(self, "longest_side", None):
+            longest_side = max(own_side, longest_side or 0)
+        key = second.index, self.name, longest_side
+        if key not in first.flow_fields:
+            shrunk = limit_side(first.image, longest_side), limit_side(second.image, longest_side)
+            first.flow_fields[key] = self.field(*shrunk)
+        return first.flow_fields[key]
+
+    def draw(self, field: np.ndarray) -> np.ndarray:
+        """The field as the motion encoder takes it: colour-coded uint8 RGB, at any resolution."""
+        return flow_to_image(field)
+
+    def image(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return self.draw(self.between(Frame(first), Frame(second)))
 
     def describe(self) -> dict[str, Any]:
         """The settings that decide the result, of which the device is not one."""
@@ -32,7 +55,8 @@ class FlowEstimator(ABC):
 
     def on(self, device: str) -> Self:
         """The same estimator, with its network on `device` if it has one."""
-        return replace(self, device=device) if hasattr(self, "device") else self  # type: ignore[call-arg]
+        has_device = any(each.name == "device" for each in fields(self))
+        return replace(self, device=device) if has_device else self  # type: ignore[call-arg]
 
 
 @dataclass(frozen=True)
@@ -40,8 +64,8 @@ class Dis(FlowEstimator):
     """OpenCV's dense inverse search.
 
     Args:
-        longest_side: pictures are made from frames shrunk to this size.
-        remove_camera: pictures show only the motion that the camera's does not explain.
+        longest_side: frames are shrunk to this size first.
+        remove_camera: flow images show only the motion that the camera's does not explain.
     """
 
     name: ClassVar[str] = "dis"
@@ -60,16 +84,15 @@ class Dis(FlowEstimator):
         search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
         return search.calc(greys[0], greys[1], None)[:height, :width]  # type: ignore[call-overload]
 
-    def picture(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        flow = self.field(limit_side(first, self.longest_side), limit_side(second, self.longest_side))
+    def draw(self, field: np.ndarray) -> np.ndarray:
         if not self.remove_camera:
-            return flow_to_picture(flow)
+            return flow_to_image(field)
         # DIS works at half size, so every second pixel holds all that it found.
-        own_motion = remove_camera_motion(np.ascontiguousarray(flow[::2, ::2]) / 2)
-        # A few wild vectors must not bleach the picture, and a still scene's noise must not be blown up.
+        own_motion = remove_camera_motion(np.ascontiguousarray(field[::2, ::2]) / 2)
+        # A few wild vectors must not bleach the image, and a still scene's noise must not be blown up.
         magnitude = cv2.magnitude(*cv2.split(own_motion))
         peak = max(float(np.quantile(magnitude[::2, ::2], 0.995)), 0.5)
-        return flow_to_picture(own_motion / np.maximum(magnitude / peak, 1)[..., None], least_peak=peak)
+        return flow_to_image(own_motion / np.maximum(magnitude / peak, 1)[..., None], least_peak=peak)
 
 
 @dataclass(frozen=True)
@@ -120,11 +143,30 @@ class Precomputed(FlowEstimator):
         return estimator_from({"name": self.made_with}).on(self.device).field(first, second)
 
 
+@dataclass(frozen=True)
+class _Unnamed(FlowEstimator):
+    """A user's own estimator, which a weights file names but must not import."""
+
+    name: ClassVar[str] = "unnamed"
+    target: str
+
+    def field(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        raise MovosError(
+            f"The weights were trained on flow from {self.target}, and a weights file never chooses code to import. "
+            f"Name it with +flow._target_={self.target} (after --set in `movos segment`), or choose another flow."
+        )
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": self.target}
+
+
 def estimator_from(description: dict[str, Any]) -> FlowEstimator:
     estimators: list[type[FlowEstimator]] = [Dis, Raft, Noise, Frozen, Precomputed]
     known = {estimator.name: estimator for estimator in estimators}
     settings = dict(description)
     name = settings.pop("name")
+    if "." in name:
+        return _Unnamed(name)
     if name not in known:
         raise MovosError(f"Unknown flow estimator {name!r}. Choose from {', '.join(known)}.")
     return known[name](**settings)

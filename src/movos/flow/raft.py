@@ -1,4 +1,4 @@
-"""Running torchvision's RAFT on a pair of pictures."""
+"""Running torchvision's RAFT on a pair of images."""
 
 import math
 import pickle
@@ -11,7 +11,8 @@ from torch.nn.functional import pad
 from torchvision.models.optical_flow import RAFT, Raft_Large_Weights, raft_large
 
 from movos.errors import MovosError
-from movos.media.resizing import resize
+from movos.flow.fields import resize_flow
+from movos.imaging import resize
 from movos.runtime.devices import choose_device, exact_float32
 
 # torchvision's DEFAULT is a retrained V2. This one is the original "Sintel" model.
@@ -31,7 +32,7 @@ def estimate(first: np.ndarray, second: np.ndarray, iterations: int, weights: st
         return _run(first, second, iterations, weights, choose_device(device))
     small = max(1, int(height * scale)), max(1, int(width * scale))
     flow = _run(resize(first, small), resize(second, small), iterations, weights, choose_device(device))
-    return resize(flow * np.array([width / small[1], height / small[0]], np.float32), first.shape)
+    return resize_flow(flow, first.shape)
 
 
 @torch.inference_mode()

@@ -1,7 +1,7 @@
 """Scoring a folder of predicted masks against a folder of true ones."""
 
 import os
-from collections import defaultdict
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,20 +10,19 @@ import numpy as np
 
 from movos.errors import MovosError
 from movos.files import list_files, list_folders
-from movos.media.mask_folders import masks_by_stem
-from movos.media.masks import MaskReader
-from movos.media.numbering import check_same_start
-from movos.media.painted import NOISE
-from movos.media.pictures import PICTURE_SUFFIXES
-from movos.metrics.measures import contour_accuracy, region_similarity
+from movos.io.images import IMAGE_SUFFIXES
+from movos.io.masks import MaskReader, masks_by_stem
+from movos.io.numbering import check_same_start
+from movos.io.painted import NOISE
+from movos.metrics.measures import region_similarity
 from movos.metrics.report import Report, build_report
-from movos.metrics.scoring import SCORINGS, Scoring, check_no_new_object, objects_of, pairs_to_score
+from movos.metrics.scoring import SCORINGS, FrameScores, GroundTruth, Scoring
 from movos.progress import track
 
 
 def score_folders(
     predictions: Path,
-    truth: Path,
+    true_folder: Path,
     scoring: Scoring,
     only_predicted: bool = False,
     readings: tuple[str, str] = ("auto", "auto"),
@@ -32,25 +31,27 @@ def score_folders(
 
     A sequence with no prediction is an error, since leaving it out would change the mean, unless `only_predicted`.
     """
-    predicted, true = _sequences(predictions), _sequences(truth)
+    predicted, true = _sequences(predictions), _sequences(true_folder)
     if ("." in predicted) != ("." in true):
-        flat, nested = (predictions, truth) if "." in predicted else (truth, predictions)
+        flat, nested = (predictions, true_folder) if "." in predicted else (true_folder, predictions)
         raise MovosError(f"{flat} holds masks, but {nested} holds sequences. Name one sequence's folder in it.")
-    if unlabelled := [name for name in predicted if name not in true and os.path.lexists(truth / name)]:
-        raise MovosError(f"{truth / unlabelled[0]} holds no masks, but it has predictions. Fill it, or remove it.")
+    if unlabelled := [name for name in predicted if name not in true and os.path.lexists(true_folder / name)]:
+        raise MovosError(
+            f"{true_folder / unlabelled[0]} holds no masks, but it has predictions. Fill it, or remove it."
+        )
     missing = [name for name in true if name not in predicted]
     if len(missing) == len(true):
-        raise MovosError(f"{predictions} and {truth} have no sequence name in common. Check both paths.")
+        raise MovosError(f"{predictions} and {true_folder} have no sequence name in common. Check both paths.")
     if missing and not only_predicted:
         raise MovosError(
-            f"{predictions} lacks {len(missing)} of the {len(true)} sequences in {truth}: {_listed(missing)}. "
+            f"{predictions} lacks {len(missing)} of the {len(true)} sequences in {true_folder}: {_listed(missing)}. "
             "Predict them, or pass --only-predicted to leave them out."
         )
     names = [name for name in true if name in predicted]
 
-    def score(name: str) -> dict[str, list[tuple[float, float]]]:
-        title = truth.resolve().name if name == "." else name
-        return _score_sequence(title, predictions / name, truth / name, scoring, readings)
+    def score(name: str) -> FrameScores:
+        title = true_folder.resolve().name if name == "." else name
+        return _score_sequence(title, predictions / name, true_folder / name, scoring, readings)
 
     with ThreadPoolExecutor(cv2.getNumberOfCPUs()) as pool:
         results = track(pool.map(score, names), "Scoring", len(names), "sequence")
@@ -72,7 +73,7 @@ def _sequences(root: Path) -> list[str]:
         if not below:
             return [folder] if masks_by_stem(folder) else []
         # A plot or two may lie beside the sequences.
-        if sum(path.stem[-1].isdecimal() for path in list_files(folder, PICTURE_SUFFIXES)) > 2:
+        if sum(path.stem[-1].isdecimal() for path in list_files(folder, IMAGE_SUFFIXES)) > 2:
             raise MovosError(f"{folder} holds masks, and so does {below[0]} inside it. Move one of the two out.")
         return below
 
@@ -84,57 +85,57 @@ def _sequences(root: Path) -> list[str]:
 
 
 def _score_sequence(
-    name: str, predictions: Path, truth: Path, scoring: Scoring, readings: tuple[str, str]
-) -> dict[str, list[tuple[float, float]]]:
-    predicted, true = masks_by_stem(predictions), masks_by_stem(truth)
-    check_same_start(predicted, true, (predictions, truth))
-    stems = scoring.candidates(list(true))
-    if not stems:
-        raise MovosError(
-            f"{truth} has {len(true)} mask(s), and the DAVIS protocols leave out the first and the last. "
-            "Use --protocol all."
-        )
+    name: str, predictions: Path, true_folder: Path, scoring: Scoring, readings: tuple[str, str]
+) -> FrameScores:
+    predicted, true = masks_by_stem(predictions), masks_by_stem(true_folder)
+    check_same_start(predicted, true, (predictions, true_folder))
     read_predicted = MaskReader(predicted.values(), readings[0], "--predicted-masks KIND")
     read_true = MaskReader(true.values(), readings[1], "--true-masks KIND")
+    ground_truth = GroundTruth(name, true, read_true, scoring)
+    if not ground_truth.stems:
+        raise MovosError(
+            f"{true_folder} has {len(true)} mask(s), and the DAVIS protocols leave out the first and the last. "
+            "Use --protocol all."
+        )
 
-    def read_pair(stem: str, true_ids: np.ndarray) -> np.ndarray:
+    def read_prediction(stem: str, true_ids: np.ndarray) -> np.ndarray:
         ids = read_predicted(predicted[stem])
         if ids.shape != true_ids.shape:
             sizes = [f"{width}x{height}" for height, width in (ids.shape, true_ids.shape)]
             raise MovosError(f"{predicted[stem]} is {sizes[0]}, but {true[stem]} is {sizes[1]}. Resize one of them.")
         return ids
 
-    objects, by_overlap = None, {}
-    if scoring.by_object:
-        first = next(iter(true))
-        objects = objects_of(name, given := read_true(true[first]))
-        by_overlap = _pair_by_overlap(read_pair(first, given), given) if first in predicted else {}
-    scores, missing = defaultdict(list), []
-    for stem in stems:
-        true_ids = read_true(true[stem])
-        if objects:
-            check_no_new_object(objects, true_ids, true[stem])
-        if not scoring.counts(true_ids):
-            continue
-        if stem not in predicted:
-            missing.append(stem)
-            continue
-        ids = read_pair(stem, true_ids)
-        if objects and len(objects) > 1 and (read_predicted.paints or read_true.paints):
-            ids = _to_true_ids(ids, _pair_by_colour(read_predicted, read_true) or by_overlap, predicted[stem])
-        for part, *masks in pairs_to_score(name, objects, ids, true_ids):
-            scores[part].append((region_similarity(*masks), contour_accuracy(*masks)))
+    has_several_objects, first, by_overlap = len(ground_truth.given_in) > 1, next(iter(true)), {}
+    if has_several_objects and first in predicted:
+        given = read_true(true[first])
+        by_overlap = _pair_by_overlap(read_prediction(first, given), given)
+    missing = []
+
+    def frames() -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        for stem in ground_truth.stems:
+            true_ids = read_true(true[stem])
+            if stem in predicted:
+                ids = read_prediction(stem, true_ids)
+                if has_several_objects and (read_predicted.paints or read_true.paints):
+                    ids = _to_true_ids(ids, _pair_by_colour(read_predicted, read_true) or by_overlap, predicted[stem])
+                yield stem, ids, true_ids
+            elif scoring.counts(true_ids):
+                missing.append(stem)
+
+    scores = ground_truth.score(frames())
     if missing:
         raise MovosError(
-            f"{predictions} has no mask named {_listed(missing)}, which {truth} has. Masks are paired by name."
+            f"{predictions} has no mask named {_listed(missing)}, which {true_folder} has. Masks are paired by name."
         )
     if not scores:
-        raise MovosError(f"Every mask in {truth} is empty, so this protocol scores none. Use --protocol all.")
+        raise MovosError(f"Every mask in {true_folder} is empty, so this protocol scores none. Use --protocol all.")
+    if unscored := [each for each in ground_truth.names() if each not in scores]:
+        raise MovosError(f"{unscored[0]} first shows in the last mask of {true_folder}, so it has no frame to score.")
     return scores
 
 
 def _pair_by_colour(predicted: MaskReader, true: MaskReader) -> dict[int, int]:
-    """Each predicted id's true id, if the truth has every predicted colour."""
+    """Each predicted id's true id, if the ground truth has every predicted colour."""
     pairs = {
         predicted_id: true_id
         for predicted_id, one in enumerate(predicted.paints, start=1)

@@ -31,7 +31,9 @@ class JAndF(Metric):
     def update(self, prediction: Tensor, truth: Tensor, sequence: str) -> None:
         """`prediction` and `truth` are (H, W) or (T, H, W), non-zero on the object."""
         if prediction.shape != truth.shape:
-            raise ValueError(f"The prediction is {tuple(prediction.shape)}, but the truth is {tuple(truth.shape)}.")
+            raise ValueError(
+                f"The prediction is {tuple(prediction.shape)}, but the ground truth is {tuple(truth.shape)}."
+            )
         stacks = (masks.bool().reshape(-1, *truth.shape[-2:]).cpu().numpy() for masks in (prediction, truth))
         for pair in zip(*stacks, strict=True):
             row = [self.sequences.index(sequence), region_similarity(*pair), contour_accuracy(*pair)]

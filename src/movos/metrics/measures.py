@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 
-def region_similarity(prediction: np.ndarray, truth: np.ndarray) -> float:
+def region_similarity(prediction: np.ndarray, ground_truth: np.ndarray) -> float:
     """J: intersection over union, and 1 when both masks are empty."""
-    union = np.count_nonzero(prediction | truth)
-    return float(np.count_nonzero(prediction & truth) / union) if union else 1.0
+    union = np.count_nonzero(prediction | ground_truth)
+    return float(np.count_nonzero(prediction & ground_truth) / union) if union else 1.0
 
 
 def expected_iou(foreground: Any) -> Any:
@@ -22,15 +22,15 @@ def expected_iou(foreground: Any) -> Any:
     return (foreground * inside).sum((1, 2, 3)) / (foreground * ~inside + inside).sum((1, 2, 3)).clip(min=1)
 
 
-def contour_accuracy(prediction: np.ndarray, truth: np.ndarray) -> float:
+def contour_accuracy(prediction: np.ndarray, ground_truth: np.ndarray) -> float:
     """F: the F-measure of boundary pixels, matched within 0.8% of the diagonal."""
-    radius = math.ceil(0.008 * math.hypot(*truth.shape))
+    radius = math.ceil(0.008 * math.hypot(*ground_truth.shape))
     # Boundaries lie within a pixel of the masks, so the rest of the frame need not be looked at.
-    left, top, width, height = cv2.boundingRect((prediction | truth).view(np.uint8))
-    window = np.s_[max(top - 1, 0) : top + height + 1, max(left - 1, 0) : left + width + 1]
+    left, top, width, height = cv2.boundingRect((prediction | ground_truth).view(np.uint8))
+    region = np.s_[max(top - 1, 0) : top + height + 1, max(left - 1, 0) : left + width + 1]
     # Pixels are numbered along rows that are too long for a disc to reach from one into the next.
     row = width + 2 + radius
-    predicted, true = _boundary(prediction[window], row), _boundary(truth[window], row)
+    predicted, true = _boundary(prediction[region], row), _boundary(ground_truth[region], row)
     if not (len(predicted) and len(true)):
         return float(len(predicted) == len(true))
     precision, recall = _share_near(predicted, true, radius, row), _share_near(true, predicted, radius, row)

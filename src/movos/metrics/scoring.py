@@ -1,6 +1,7 @@
-"""Which frames count, and what is scored in them."""
+"""Which frames and objects count, and the loop that scores them, for `movos score` and `movos eval` alike."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,61 +9,99 @@ import cv2
 import numpy as np
 
 from movos.errors import MovosError
+from movos.metrics.measures import contour_accuracy, region_similarity
+
+# Each frame's J and F, by the name of the sequence, or of each object in it.
+FrameScores = dict[str, list[tuple[float, float]]]
 
 
 @dataclass(frozen=True)
 class Scoring:
-    """With `by_object`, each object of a sequence's first mask is scored like a sequence of its own."""
+    """
+    Args:
+        skip_ends, skip_empty: leave out a sequence's first and last frame, and the frames with no object.
+        by_object: each object is given in its first mask, and is scored after it like a sequence of its own.
+        late_objects: with `by_object`, an object may first show in any mask, and not only in the sequence's first.
+    """
 
     skip_ends: bool = False
     skip_empty: bool = False
     by_object: bool = False
+    late_objects: bool = False
 
     def candidates(self, annotated: Sequence[str]) -> Sequence[str]:
         """Those of a sequence's annotated frames that may count."""
         return annotated[1:-1] if self.skip_ends else annotated
 
-    def counts(self, truth: np.ndarray) -> bool:
-        return not self.skip_empty or bool(truth.any())
-
-
-def objects_of(sequence: str, first_truth: np.ndarray) -> dict[str, int]:
-    """Each object's id, by the name that the DAVIS 2017 toolkit gives it."""
-    if not first_truth.any():
-        raise MovosError(
-            f"The first mask of {sequence} is empty, so it gives no object to score. Start the sequence where its "
-            "objects show, or score them merged, as davis16 does."
-        )
-    return {f"{sequence}_{each}": each for each in np.unique(first_truth[first_truth > 0]).tolist()}
-
-
-def check_no_new_object(objects: dict[str, int], truth: np.ndarray, path: Path) -> None:
-    """The protocol gives and scores only the objects of the first mask, so any other would drop out of the mean."""
-    is_new = np.ones(256, np.uint8)
-    is_new[[0, *objects.values()]] = 0
-    if (where := cv2.LUT(truth.view(np.uint8), is_new).view(bool)).any():
-        raise MovosError(
-            f"Object {truth[where][0]} of {path} is not in its sequence's first mask, so it cannot be scored apart. "
-            "Split the sequence where it enters, or score the objects merged, as davis16 does."
-        )
-
-
-def pairs_to_score(
-    sequence: str, objects: dict[str, int] | None, prediction: np.ndarray, truth: np.ndarray
-) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """From two (H, W) maps of ids to each name with its two bool masks. With no `objects`, all are merged."""
-    if objects is None:
-        yield sequence, prediction > 0, truth > 0
-        return
-    for name, each in objects.items():
-        # A lone object is predicted as 0/255, whatever its id.
-        yield name, prediction == each if len(objects) > 1 else prediction > 0, truth == each
+    def counts(self, ground_truth: np.ndarray) -> bool:
+        return not self.skip_empty or bool(ground_truth.any())
 
 
 SCORINGS = {
     "davis16": Scoring(skip_ends=True),
     "davis17": Scoring(skip_ends=True, by_object=True),
+    "late_objects": Scoring(by_object=True, late_objects=True),
     # What TMO does on FBMS, YouTube-Objects and Long-Videos.
     "nonempty": Scoring(skip_empty=True),
     "all": Scoring(),
 }
+
+
+class GroundTruth:
+    """One sequence's annotations, from its mask files in order, by stem. `read` gives a file's object ids.
+
+    Attributes:
+        stems: the frames that may count.
+        given_in: the frame in which each object is given, by its id. Empty where the objects are merged.
+    """
+
+    def __init__(
+        self, name: str, masks: Mapping[str, Path], read: Callable[[Path], np.ndarray], scoring: Scoring
+    ) -> None:
+        self.name, self.masks, self.scoring = name, masks, scoring
+        self.stems = scoring.candidates(list(masks))
+        self.given_in: dict[int, str] = {}
+        if not scoring.by_object:
+            return
+        for stem in list(masks)[: None if scoring.late_objects else 1]:
+            self.given_in = dict.fromkeys(_ids_in(read(masks[stem])), stem) | self.given_in
+        if not self.given_in:
+            raise MovosError(
+                f"The first mask of {name} is empty, so it gives no object to score. Start the sequence where its "
+                "objects show, or use the scoring late_objects or davis16."
+            )
+
+    def names(self) -> list[str]:
+        """What is scored, named as the DAVIS 2017 toolkit does."""
+        return [f"{self.name}_{each}" for each in sorted(self.given_in)] or [self.name]
+
+    def check_objects(self, stem: str, ids: np.ndarray) -> None:
+        """An object that is never given would drop out of the mean."""
+        if self.given_in and (new := set(_ids_in(ids)) - self.given_in.keys()):
+            raise MovosError(
+                f"Object {min(new)} of {self.masks[stem]} is not in its sequence's first mask, so it is never given. "
+                "Use the scoring late_objects, or score the objects merged, as davis16 does."
+            )
+
+    def score(self, frames: Iterable[tuple[str, np.ndarray, np.ndarray]]) -> FrameScores:
+        """From each annotated frame's stem, predicted ids and ground-truth ids, in order."""
+        positions = {stem: position for position, stem in enumerate(self.masks)}
+        candidates, scores = set(self.stems), defaultdict(list)
+        for stem, prediction, ground_truth in frames:
+            if stem not in candidates or not self.scoring.counts(ground_truth):
+                continue
+            self.check_objects(stem, ground_truth)
+            pairs = {} if self.given_in else {self.name: (prediction > 0, ground_truth > 0)}
+            for each, given_in in sorted(self.given_in.items()):
+                if positions[stem] > positions[given_in]:
+                    # A lone object may be predicted as 0/255, whatever its id.
+                    predicted = prediction == each if len(self.given_in) > 1 else prediction > 0
+                    pairs[f"{self.name}_{each}"] = predicted, ground_truth == each
+            for name, masks in pairs.items():
+                scores[name].append((region_similarity(*masks), contour_accuracy(*masks)))
+        return dict(scores)
+
+
+def _ids_in(ids: np.ndarray) -> list[int]:
+    areas = cv2.calcHist([ids.view(np.uint8)], [0], None, [256], [0, 256])
+    return [each for each in np.flatnonzero(areas).tolist() if each]

@@ -11,6 +11,7 @@ from movos.errors import MovosError
 from movos.models import dinov2
 from movos.models.hub import DownloadError, Pretrained
 from movos.models.layers import ConvBlock, Normalise
+from movos.parts import Part, accepted_by, build, locate
 
 
 class TinyConvNet(nn.Module):
@@ -43,10 +44,30 @@ class Dinov2Pyramid(dinov2.Dinov2):
         return [interpolate(level, scale_factor=factor, mode="bilinear") for level, factor in levels]
 
 
-def create_backbone(name: str, pretrained: Pretrained, size: int | None = None, dilated: bool = False) -> Any:
-    """A backbone with four levels. `size` and `dilated` are for timm's models."""
+def _tiny(pretrained: Pretrained) -> nn.Module:
+    if pretrained:
+        raise MovosError("The tiny backbone has no pretrained weights. Set backbone.pretrained=false.")
+    return TinyConvNet()
+
+
+# The backbones that a weights file may ask for by name, beside timm's. Each is imported only when it is built.
+_BY_NAME = {
+    "tiny": f"{__name__}._tiny",
+    "dinov2_s": f"{__name__}.Dinov2Pyramid",
+    "mit_b1": "movos.models.mit.MitB1",
+}
+_TIMM = "movos.models.timm_backbone.TimmBackbone"
+
+
+def create_backbone(
+    name: str | Part, pretrained: Pretrained | None = None, size: int | None = None, dilated: bool = False
+) -> Any:
+    """One of ours or of timm's by name, or the user's own from its config. `size` and `dilated` are for timm's."""
+    if isinstance(name, dict):
+        return _create_own(name, pretrained)
+    target = _BY_NAME.get(name, _TIMM)
     try:
-        return _create(name, pretrained, size, dilated)
+        return locate(target)(**accepted_by(target, name=name, pretrained=pretrained, size=size, dilated=dilated))
     except DownloadError as error:
         # Weight files hold these backbones whole, so only a new training run downloads one.
         raise MovosError(
@@ -55,18 +76,10 @@ def create_backbone(name: str, pretrained: Pretrained, size: int | None = None, 
         ) from error
 
 
-def _create(name: str, pretrained: Pretrained, size: int | None, dilated: bool) -> Any:
-    if name == "tiny":
-        if pretrained:
-            raise MovosError("The tiny backbone has no pretrained weights. Set backbone.pretrained=false.")
-        return TinyConvNet()
-    if name == "dinov2_s":
-        return Dinov2Pyramid(pretrained)
-    # These two import timm, which the default preset does without.
-    if name == "mit_b1":
-        from movos.models.mit import MitB1
-
-        return MitB1(pretrained)
-    from movos.models.timm_backbone import TimmBackbone
-
-    return TimmBackbone(name, pretrained, size, dilated)
+def _create_own(part: Part, pretrained: Pretrained | None) -> nn.Module:
+    offered = {} if pretrained is None else accepted_by(part["_target_"], pretrained=pretrained)
+    # The part may come from a weights file, so nothing inside it is built.
+    backbone = build(part | {"_recursive_": False}, **offered)
+    if not isinstance(backbone, nn.Module) or not hasattr(backbone, "channels"):
+        raise MovosError(f"{part['_target_']} is no backbone. Make it an nn.Module with `channels`, one for each map.")
+    return backbone

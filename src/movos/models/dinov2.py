@@ -8,8 +8,7 @@ from torch.nn.functional import interpolate
 
 from movos.models.hub import Pretrained, pretrained_file
 from movos.models.layers import Normalise, TransformerBlock, to_map, to_tokens
-from movos.models.pretrained import load_strictly, read_tensors
-from movos.models.renaming import fuse, rename
+from movos.models.state_dicts import fuse, load_strictly, read_tensors, rename
 
 REPOSITORY = "facebook/dinov2-small"
 WIDTH = 384

@@ -8,7 +8,7 @@ from movos.models import dinov2
 from movos.models.backbones import TinyConvNet
 from movos.models.hub import Pretrained
 from movos.models.layers import ConvBlock, TransformerBlock, to_map, to_tokens
-from movos.models.motion_as_option import MotionAsOption
+from movos.models.tmo import MotionAsOption
 
 DETAIL_CHANNELS = (32, 64)
 
@@ -51,7 +51,7 @@ class ThinDecoder(nn.Module):
 
     def __init__(self, width: int, depth: int) -> None:
         super().__init__()
-        # Depthwise convolutions tell attention what is near what, at any picture size.
+        # Depthwise convolutions tell attention what is near what, at any image size.
         self.neighbours = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1, groups=width) for _ in range(depth))
         self.blocks = nn.ModuleList(TransformerBlock(width, expansion=2) for _ in range(depth))
         self.norm = nn.LayerNorm(width)
@@ -69,12 +69,10 @@ class ThinDecoder(nn.Module):
 
 
 class FastNetwork(MotionAsOption):
-    """Takes pictures whose sides are multiples of 16."""
-
-    kind = "fast"
+    """Takes images whose sides are multiples of 16."""
 
     def __init__(self, backbone: str, pretrained: Pretrained, width: int = 192, depth: int = 3) -> None:
-        super().__init__(backbone=backbone, width=width, depth=depth)
+        super().__init__()
         self.appearance_encoder = FrozenAppearance(backbone, pretrained, width)
         self.motion_encoder = TinyConvNet((*DETAIL_CHANNELS, width))
         self.decoder = ThinDecoder(width, depth)

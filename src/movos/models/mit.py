@@ -7,8 +7,7 @@ from torch import Tensor, nn
 
 from movos.models.hub import Pretrained, pretrained_file
 from movos.models.layers import Normalise
-from movos.models.pretrained import load_strictly, read_tensors
-from movos.models.renaming import fuse, rename
+from movos.models.state_dicts import fuse, load_strictly, read_tensors, rename
 
 # From the names of transformers 4, which the hub's file and the authors' checkpoint both use.
 _SEGFORMER_NAMES = [

@@ -1,39 +1,61 @@
-"""The six test protocols of TMO's Table III."""
+"""The six test protocols of TMO's Table III: what the motion encoder gets, and how the outputs are fused."""
 
-from torch import Tensor, nn
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
 
-from movos.models.conversion import to_batch
-from movos.models.motion_as_option import MotionAsOption
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
-class UnderProtocol(nn.Module):
-    def __init__(self, network: MotionAsOption, protocol: str) -> None:
-        super().__init__()
-        self.network, self.protocol = network, protocol
+class InferenceProtocol(ABC):
+    """
+    Attributes:
+        needs_flow: if False, no flow is computed, and the protocol gets the image in its place.
+    """
 
-    def forward(self, image: Tensor, flow: Tensor) -> tuple[Tensor, ...]:
-        """From (B, H, W, 3) pictures in [0, 255] to (B, 1, h, w) logits.
+    needs_flow = True
 
-        Selection gives both of its candidates, first the one from flow. The other protocols give one output.
+    @abstractmethod
+    def __call__(self, network: Any, image: "Tensor", flow: "Tensor") -> "Tensor | tuple[Tensor, Tensor]":
+        """From a `MotionAsOption` network and (B, 3, H, W) RGB in [0, 1] to (B, 1, h, w) logits.
+
+        Two outputs, first the one from flow and then the one from the image, go to output selection.
         """
-        network, like = self.network, next(self.parameters())
-        image, flow = to_batch(image, like), to_batch(flow, like)
+
+
+class FlowOnly(InferenceProtocol):
+    def __call__(self, network: Any, image: "Tensor", flow: "Tensor") -> "Tensor":
+        return network(image, flow)
+
+
+class ImageOnly(InferenceProtocol):
+    needs_flow = False
+
+    def __call__(self, network: Any, image: "Tensor", flow: "Tensor") -> "Tensor":
+        return network(image, image)
+
+
+class InputFusion(InferenceProtocol):
+    def __call__(self, network: Any, image: "Tensor", flow: "Tensor") -> "Tensor":
+        return network(image, (image + flow) / 2)
+
+
+class FeatureFusion(InferenceProtocol):
+    def __call__(self, network: Any, image: "Tensor", flow: "Tensor") -> "Tensor":
+        levels = zip(network.encode_motion(image), network.encode_motion(flow), strict=True)
+        fused = [(from_image + from_flow) / 2 for from_image, from_flow in levels]
+        return network.decode(network.encode_appearance(image), fused)
+
+
+class OutputSelection(InferenceProtocol):
+    def __call__(self, network: Any, image: "Tensor", flow: "Tensor") -> "tuple[Tensor, Tensor]":
         appearance = network.encode_appearance(image)
+        from_flow = network.decode(appearance, network.encode_motion(flow))
+        from_image = network.decode(appearance, network.encode_motion(image))
+        return from_flow, from_image
 
-        def given(motion: Tensor) -> Tensor:
-            return network.decode(appearance, network.encode_motion(motion))
 
-        match self.protocol:
-            case "flow":
-                return (given(flow),)
-            case "image":
-                return (given(image),)
-            case "input_fusion":
-                return (given((image + flow) / 2),)
-            case "feature_fusion":
-                levels = zip(network.encode_motion(image), network.encode_motion(flow), strict=True)
-                return (network.decode(appearance, [(first + second) / 2 for first, second in levels]),)
-            case "output_fusion":
-                return ((given(image) + given(flow)) / 2,)
-            case _:
-                return given(flow), given(image)
+class OutputFusion(InferenceProtocol):
+    def __call__(self, network: Any, image: "Tensor", flow: "Tensor") -> "Tensor":
+        from_flow, from_image = OutputSelection()(network, image, flow)
+        return (from_image + from_flow) / 2

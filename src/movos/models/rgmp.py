@@ -1,14 +1,15 @@
 """The RGMP refiner (Oh et al., 2018), as the CRF paper's Figure 3 draws it."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from movos.errors import MovosError
 from movos.models.backbones import create_backbone
-from movos.models.conversion import to_batch
 from movos.models.hub import Pretrained
-from movos.models.network import Network
+from movos.models.network import Network, to_batch
 
 
 def _upsampled(features: Tensor, factor: int = 2) -> Tensor:
@@ -55,11 +56,11 @@ class Rgmp(Network):
     The paper's is `resnet50` with a width of 256.
     """
 
-    kind = "rgmp"
+    role = "refiner"
 
     def __init__(self, backbone: str, pretrained: Pretrained, width: int = 256) -> None:
-        super().__init__(backbone=backbone, width=width)
-        if not backbone.startswith("resnet"):
+        super().__init__()
+        if not str(backbone).startswith("resnet"):
             raise MovosError(f"The refiner is built on a ResNet, not {backbone}. Use backbone=resnet50 or resnet18.")
         self.encoder = create_backbone(backbone, pretrained)
         # The fourth channel of the first convolution.
@@ -81,6 +82,15 @@ class Rgmp(Network):
             features = refinement(level, features)
         return _upsampled(self.predictor(features.relu()).float().diff(dim=1), factor=4)
 
+    def training_loss(self, images: Tensor, masks: Tensor, guide: Tensor, loss: Callable[..., Tensor]) -> Tensor:
+        """On (B, T, 3, H, W) images, of which the first is the reference. Each step's output guides the next."""
+        reference, losses = self.encode_reference(images[:, 0], masks[:, 0]), []
+        for step in range(1, images.shape[1]):
+            logits = self(reference, images[:, step], guide)
+            losses.append(loss(logits, masks[:, step]))
+            guide = logits.sigmoid()
+        return torch.stack(losses).mean()
+
     def _encode(self, image: Tensor, mask: Tensor) -> list[Tensor]:
         resnet = self.encoder.features
         stem = resnet.conv1(self.encoder.normalise(image)) + self.mask_stem(mask)
@@ -88,13 +98,13 @@ class Rgmp(Network):
         return [features := resnet[f"layer{stage}"](features) for stage in (1, 2, 3, 4)]
 
 
-class OnPictures(nn.Module):
-    """Takes a (B, H, W, 3) picture and its (B, H, W) mask in [0, 255]. To refine, it also takes the reference."""
+class RgmpOnImages(nn.Module):
+    """Takes a (B, H, W, 3) image and its (B, H, W) mask in [0, 255]. To refine, it also takes the reference."""
 
     def __init__(self, network: Rgmp, is_reference: bool) -> None:
         super().__init__()
         self.network, self.is_reference = network, is_reference
 
-    def forward(self, picture: Tensor, mask: Tensor, *reference: Tensor) -> tuple[Tensor]:
-        inputs = [to_batch(each, next(self.parameters())) for each in (picture, mask)]
+    def forward(self, image: Tensor, mask: Tensor, *reference: Tensor) -> tuple[Tensor]:
+        inputs = [to_batch(each, next(self.parameters())) for each in (image, mask)]
         return (self.network.encode_reference(*inputs) if self.is_reference else self.network(*reference, *inputs),)

@@ -1,8 +1,9 @@
-"""SAM 2.1 from transformers, cut into steps that hold no state, so that each can be compiled.
+"""SAM 2.1 from transformers, cut into stateless steps so that each can be compiled.
 
-Pictures are square. A frame's features are `detail` at stride 4, `middle` at stride 8, and `features` at stride 16.
+Images are square. A frame's features are `detail` at stride 4, `middle` at stride 8, and `features` at stride 16.
 """
 
+import copy
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +15,6 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from movos.models.layers import Normalise, to_map, to_tokens
-from movos.models.sam2_attention import MemoryAttention
 
 _POINTER_SPAN = 15
 
@@ -52,7 +52,7 @@ def resized(config: Any, size: int) -> Any:
     return config
 
 
-class Encode(nn.Module):
+class ImageEncoder(nn.Module):
     def __init__(self, sam: Any) -> None:
         super().__init__()
         self.normalise, self.backbone = Normalise(), sam.vision_encoder.backbone
@@ -60,9 +60,9 @@ class Encode(nn.Module):
         self.from32, self.from16, from8, from4 = sam.vision_encoder.neck.convs
         self.middle, self.detail = _joined(from8, sam.mask_decoder.conv_s1), _joined(from4, sam.mask_decoder.conv_s0)
 
-    def forward(self, picture: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """From (1, S, S, 3) uint8 RGB."""
-        image = self.normalise(picture.permute(0, 3, 1, 2).to(self.detail.weight.dtype) / 255)
+        image = self.normalise(pixels.permute(0, 3, 1, 2).to(self.detail.weight.dtype) / 255)
         levels = self.backbone(image, return_dict=True).intermediate_hidden_states
         stride4, stride8, stride16, stride32 = (level.permute(0, 3, 1, 2) for level in levels)
         features = self.from16(stride16) + interpolate(self.from32(stride32), scale_factor=2.0)
@@ -77,7 +77,7 @@ def _joined(first: nn.Conv2d, second: nn.Conv2d) -> nn.Conv2d:
     return joined
 
 
-class _Decode(nn.Module):
+class _MaskDecoder(nn.Module):
     positions: Tensor
     no_points: Tensor
 
@@ -90,55 +90,55 @@ class _Decode(nn.Module):
     def decode(
         self, detail: Tensor, middle: Tensor, features: Tensor, prompt: Tensor, points: Tensor | None = None
     ) -> tuple[Tensor, ...]:
-        """Three masks at stride 4, the IoU that SAM expects of each, four pointers, and the logit of presence.
+        """Three masks at stride 4, their predicted IoUs, four object pointers, and the object score as a logit.
 
         The last pointer stands for no object. The caller picks it, so that no output jumps where the logit is near 0.
         """
-        masks, quality, tokens, presence = self.decoder(
+        masks, predicted_ious, tokens, object_score = self.decoder(
             features, self.positions, self.no_points if points is None else points, prompt, True, [detail, middle]
         )
         pointers = torch.cat([self.to_pointer(tokens[0, 0]), self.no_object])
-        return masks[0, 0], quality[0, 0], pointers, presence[0, 0]
+        return masks[0, 0], predicted_ious[0, 0], pointers, object_score[0, 0]
 
 
-class Describe(_Decode):
-    """Gives the pointers for a mask that is known."""
+class MaskPromptDecoder(_MaskDecoder):
+    """The mask decoder on a mask prompt, which gives the object pointers of a known mask."""
 
     def __init__(self, sam: Any) -> None:
         super().__init__(sam)
         self.embed = nn.Sequential(sam.mask_downsample, sam.prompt_encoder.mask_embed)
 
-    def forward(self, detail: Tensor, middle: Tensor, features: Tensor, cover: Tensor) -> tuple[Tensor, ...]:
-        return self.decode(detail, middle, features, self.embed(cover[None, None]))
+    def forward(self, detail: Tensor, middle: Tensor, features: Tensor, soft_mask: Tensor) -> tuple[Tensor, ...]:
+        return self.decode(detail, middle, features, self.embed(soft_mask[None, None]))
 
 
-class Redraw(_Decode):
-    """SAM's own idea of the object that a rough mask means, from the picture alone."""
+class BoxPromptDecoder(_MaskDecoder):
+    """The mask decoder on a box and a rough mask as prompts, with no memory."""
 
-    kinds: Tensor
-    waves: Tensor
+    corner_embeddings: Tensor
+    fourier_features: Tensor
 
     def __init__(self, sam: Any) -> None:
         super().__init__(sam)
         self.embed, self.no_memory = sam.prompt_encoder.mask_embed, sam.no_memory_embedding
-        self.register_buffer("kinds", sam.prompt_encoder.point_embed.weight[2:4].clone())
-        self.register_buffer("waves", 2 * math.pi * sam.prompt_encoder.shared_embedding.positional_embedding)
+        self.register_buffer("corner_embeddings", sam.prompt_encoder.point_embed.weight[2:4].clone())
+        self.register_buffer("fourier_features", 2 * math.pi * sam.prompt_encoder.shared_embedding.positional_embedding)
 
     def forward(self, detail: Tensor, middle: Tensor, features: Tensor, logits: Tensor, box: Tensor) -> tuple[Tensor]:
         """`logits` are at stride 4. `box` holds the (x, y) of two corners, from -1 to 1."""
         with torch.autocast(box.device.type, enabled=False):  # bfloat16 is too coarse for angles.
-            angles = box @ self.waves
-        corners = torch.cat([angles.sin(), angles.cos()], dim=1) + self.kinds
+            angles = box @ self.fourier_features
+        corners = torch.cat([angles.sin(), angles.cos()], dim=1) + self.corner_embeddings
         points = torch.cat([corners[None, None], self.no_points[:, :, :1]], dim=2)
         features = features + self.no_memory.view(1, -1, 1, 1)
         return (self.decode(detail, middle, features, self.embed(logits[None, None]), points)[0],)
 
 
-class Find(_Decode):
-    """Looks for the object that the memories show: `references` known frames, then `recent` ones, latest first."""
+class MemoryDecoder(_MaskDecoder):
+    """Memory attention and the mask decoder. The memories are `references` prompted frames, then `recent` ones."""
 
-    places: Tensor
-    times: Tensor
+    spatial_positions: Tensor
+    temporal_positions: Tensor
     frequencies: Tensor
 
     def __init__(self, sam: Any, references: int, recent: int) -> None:
@@ -146,8 +146,12 @@ class Find(_Decode):
         self.attention, self.no_mask = MemoryAttention(sam), sam.prompt_encoder.no_mask_embed.weight
         self.to_time = sam.temporal_positional_encoding_projection_layer
         grid = (1, 1, sam.image_size // 16, sam.image_size // 16)
-        self.register_buffer("places", to_tokens(sam.memory_encoder.position_encoding(grid, "cpu", torch.float32)))
-        self.register_buffer("times", sam.memory_temporal_positional_encoding[[-1] * references + [*range(recent)], 0])
+        self.register_buffer(
+            "spatial_positions", to_tokens(sam.memory_encoder.position_encoding(grid, "cpu", torch.float32))
+        )
+        self.register_buffer(
+            "temporal_positions", sam.memory_temporal_positional_encoding[[-1] * references + [*range(recent)], 0]
+        )
         self.register_buffer("frequencies", torch.exp(-math.log(10000) * (torch.arange(128) // 2) / 64) / _POINTER_SPAN)
 
     def forward(
@@ -155,27 +159,110 @@ class Find(_Decode):
         detail: Tensor,
         middle: Tensor,
         features: Tensor,
-        memories: Tensor,
         pointers: Tensor,
         ages: Tensor,
         bias: Tensor,
+        *memories: Tensor,
     ) -> tuple[Tensor, ...]:
-        """`memories` are (M, N, 64), and `pointers` (P, 256) with `ages` in frames. `bias` shuts out empty slots."""
+        """`pointers` are (P, 256) with `ages` in frames, and each memory is (N, 64). `bias` shuts out empty slots."""
         angles = ages[:, None] * self.frequencies
-        pointers, times = pointers.unflatten(1, (4, 64)), self.to_time(torch.cat([angles.sin(), angles.cos()], dim=1))
-        values = torch.cat([memories.flatten(0, 1), pointers.flatten(0, 1)])
-        keys = memories + self.places + self.times, (pointers + times[:, None]).flatten(0, 1)
-        tokens = self.attention(to_tokens(features), *keys, values, bias)
+        pointer_positions = self.to_time(torch.cat([angles.sin(), angles.cos()], dim=1))
+        pointer_tokens, memory_tokens = pointers.unflatten(1, (4, 64)), torch.stack(memories)
+        memory_keys = memory_tokens + self.spatial_positions + self.temporal_positions
+        pointer_keys = (pointer_tokens + pointer_positions[:, None]).flatten(0, 1)
+        values = torch.cat([memory_tokens.flatten(0, 1), pointer_tokens.flatten(0, 1)])
+        tokens = self.attention(to_tokens(features), memory_keys, pointer_keys, values, bias)
         return self.decode(detail, middle, to_map(tokens, features.shape[2:]), self.no_mask.view(1, -1, 1, 1))
 
 
-class Memorise(nn.Module):
+class MemoryEncoder(nn.Module):
     def __init__(self, sam: Any) -> None:
         super().__init__()
         self.encoder, self.hidden = sam.memory_encoder, sam.occlusion_spatial_embedding_parameter
 
-    def forward(self, features: Tensor, cover: Tensor, is_hidden: Tensor) -> tuple[Tensor]:
-        """The (N, 64) memory of a frame whose (S, S) pixels are the object with probability `cover`."""
-        mask = self.encoder.mask_downsampler(20 * cover[None, None] - 10)
+    def forward(self, features: Tensor, soft_mask: Tensor, is_hidden: Tensor) -> tuple[Tensor]:
+        """The (N, 64) memory of a frame whose (S, S) pixels are the object with probability `soft_mask`."""
+        mask = self.encoder.mask_downsampler(20 * soft_mask[None, None] - 10)
         memory = self.encoder.projection(self.encoder.memory_fuser(self.encoder.feature_projection(features) + mask))
         return (to_tokens(memory)[0] + is_hidden * self.hidden,)
+
+
+_WIDTH = 256
+
+
+class MemoryAttention(nn.Module):
+    """SAM 2.1's memory attention, rearranged to give the same result with less work."""
+
+    spatial_positions: Tensor
+    cos: Tensor
+    sin: Tensor
+
+    def __init__(self, sam: Any) -> None:
+        super().__init__()
+        side = sam.image_size // 16
+        self.layers = nn.ModuleList(_Layer(layer) for layer in sam.memory_attention.layers)
+        self.norm = sam.memory_attention.layer_norm
+        spatial_positions = sam.vision_encoder.neck.position_encoding((1, 1, side, side), "cpu", torch.float32)
+        self.register_buffer("spatial_positions", 0.1 * to_tokens(spatial_positions))
+        rates = 10000 ** -(torch.arange(0, _WIDTH // 2, 2) / (_WIDTH // 2))
+        rows_and_columns = torch.cartesian_prod(torch.arange(side), torch.arange(side))
+        angles = (rows_and_columns.flip(1)[..., None] * rates).flatten(1)
+        self.register_buffer("cos", torch.cat([angles.cos(), angles.cos()], dim=1))
+        self.register_buffer("sin", torch.cat([-angles.sin(), angles.sin()], dim=1))
+
+    def forward(self, tokens: Tensor, memories: Tensor, pointers: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+        """`tokens` are (1, N, 256). The keys come from (M, N, 64) `memories` and (P, 64) `pointers`."""
+        tokens = tokens + self.spatial_positions
+        for layer in self.layers:
+            tokens = layer(tokens, memories, pointers, values, bias, self._rope)
+        return self.norm(tokens)
+
+    def _rope(self, vectors: Tensor) -> Tensor:
+        """The rotary position embedding, on channels in the order of `_in_halves`."""
+        swapped = torch.cat([vectors[..., _WIDTH // 2 :], vectors[..., : _WIDTH // 2]], -1)
+        return vectors * self.cos + swapped * self.sin
+
+
+class _Layer(nn.Module):
+    def __init__(self, layer: Any) -> None:
+        super().__init__()
+        self.own, self.cross = _Projections(layer.self_attn), _Projections(layer.cross_attn_image)
+        self.norm1, self.norm2 = layer.layer_norm1, layer.layer_norm2
+        self.mlp = nn.Sequential(layer.layer_norm3, layer.linear1, nn.ReLU(), layer.linear2)
+
+    def forward(
+        self, tokens: Tensor, memories: Tensor, pointers: Tensor, values: Tensor, bias: Tensor, rope: Any
+    ) -> Tensor:
+        normed = self.norm1(tokens)
+        queries, keys = rope(self.own.query(normed)), rope(self.own.key(normed))
+        tokens = tokens + self.own.output(_attend(queries, keys, normed))
+
+        queries = rope(self.cross.query(self.norm2(tokens)))
+        keys = torch.cat([rope(self.cross.key(memories)).flatten(0, 1), self.cross.key(pointers)])
+        tokens = tokens + self.cross.output(_attend(queries, keys[None], values[None], bias))
+        return tokens + self.mlp(tokens)
+
+
+class _Projections(nn.Module):
+    """Attention's weights sum to 1, so values can be projected after it: a quarter of the work for memories."""
+
+    def __init__(self, attention: Any) -> None:
+        super().__init__()
+        self.query, self.key = _in_halves(attention.q_proj, _WIDTH**-0.5), _in_halves(attention.k_proj, 1)
+        self.output = copy.deepcopy(attention.v_proj)
+        self.output.weight.data = attention.o_proj.weight @ attention.v_proj.weight
+        self.output.bias.data = attention.o_proj(attention.v_proj.bias)
+
+
+def _in_halves(linear: nn.Linear, factor: float) -> nn.Linear:
+    """Even outputs first and odd ones after, so that the pairs which rotate together lie in two solid blocks."""
+    linear = copy.deepcopy(linear)
+    for parameter in linear.parameters():
+        parameter.data = factor * torch.cat([parameter[0::2], parameter[1::2]])
+    return linear
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None = None) -> Tensor:
+    # Compilers recognise attention only with an axis for heads.
+    scores = query[:, None] @ key[:, None].transpose(2, 3)
+    return ((scores if bias is None else scores + bias.view(1, 1, 1, -1)).softmax(-1) @ value[:, None])[:, 0]

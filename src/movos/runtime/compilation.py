@@ -43,7 +43,7 @@ def compile_module(
         if in_int8 or options[FLOATS] != "f32":
             with suppress(RuntimeError):
                 graph, precision = _compile_rounded(model.clone(), options, in_int8)
-                # Rounding alone can tip a network that is unsure of one picture, or sees a blank one.
+                # Rounding alone can tip a network that is unsure of one image, or sees a blank one.
                 # A fault shows on noise too.
                 noisy = _with_noise(examples)
                 if _agrees(graph, examples, expected) or _agrees(graph, noisy, _outputs(module, noisy)):
@@ -81,7 +81,7 @@ def _outputs(module: nn.Module, inputs: Sequence[np.ndarray]) -> Sequence[Tensor
 
 
 def _with_noise(inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """The same inputs, with noise in place of each batch of pictures."""
+    """The same inputs, with noise in place of each batch of images."""
     rng = np.random.default_rng(0)
     return [rng.uniform(0, 255, x.shape).astype(x.dtype) if x.ndim == 4 and x.shape[3] == 3 else x for x in inputs]
 

@@ -5,6 +5,7 @@ import threading
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ import numpy as np
 from movos.files import default_cache, fingerprint, list_files, replacing
 from movos.runtime import forks, hardware
 from movos.runtime.openvino import FLOATS, UNUSED, core, ov
-from movos.runtime.program import History, Program, Runner
+from movos.runtime.program import Engines, Program, Runner
 
 _CACHE_BYTES = 2 * 10**9
 # A stored file is the CRC-32 of the rest, the precision padded with spaces, and the graph if there is one.
@@ -25,8 +26,8 @@ Shapes = tuple[tuple[int, ...], ...]
 class CompiledRunner:
     _compiling = threading.Lock()
 
-    def __init__(self, program: Program, precision: str, callers: int, history: History) -> None:
-        self.program, self.precision, self.history = program, precision, history
+    def __init__(self, program: Program, precision: str, callers: int, engines_used: Engines) -> None:
+        self.program, self.precision, self.engines_used = program, precision, engines_used
         self.in_int8 = precision == "int8" or (precision == "auto" and hardware.has_int8_products())
         has_bfloat16 = "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         self.options: dict[str, Any] = {
@@ -63,14 +64,16 @@ class CompiledRunner:
                 _write(path, graph, precision)
         if graph is None:
             return self._in_torch
-        self.history.add(("openvino", precision))
+        self.engines_used.add(("openvino", precision))
         return _Graph(graph)
 
     @cached_property
     def _in_torch(self) -> Runner:
         from movos.runtime.eager import EagerRunner
 
-        return EagerRunner(self.program, "cpu", "auto" if self.in_int8 else self.precision, self.history)
+        # Its outputs go on to compiled graphs, which take arrays.
+        program = replace(self.program, is_opaque=False)
+        return EagerRunner(program, "cpu", "auto" if self.in_int8 else self.precision, self.engines_used)
 
 
 class _Graph:

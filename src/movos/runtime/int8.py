@@ -1,4 +1,4 @@
-"""8-bit products, with no calibration data: each token or picture is scaled by its own peak as the graph runs."""
+"""8-bit products, with no calibration data: each token or image is scaled by its own peak as the graph runs."""
 
 from typing import Any
 

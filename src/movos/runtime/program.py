@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 if TYPE_CHECKING:
     from torch import nn
 
+# A NumPy array, or an opaque program's output, which only a runner of the same runtime can read.
+Buffer = Any
 # An output of so few numbers, such as SAM's predicted IoUs, can lie near 0 by chance. Its size counts as at least 1.
 _FEW = 4
 
@@ -22,10 +24,12 @@ class Program:
     Args:
         build: makes the module, in float32 on the CPU. A runtime may change it, and need not call this at all.
         identity: everything that the module depends on, as plain values. With None, its graph is never stored.
+        is_opaque: its outputs only feed other programs, so they stay where they were computed, such as on a GPU.
     """
 
     build: Callable[[], "nn.Module"]
     identity: object = None
+    is_opaque: bool = False
 
     def module(self) -> "nn.Module":
         """Builds it, and leaves the random numbers of the caller's program as they were."""
@@ -36,13 +40,13 @@ class Program:
 
 
 # The engines and precisions that have computed something. Runners add to it.
-History = set[tuple[str, str]]
+Engines = set[tuple[str, str]]
 
 
 class Runner(Protocol):
     """Any number of threads may call it."""
 
-    def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]: ...
+    def __call__(self, *inputs: Buffer) -> list[Buffer]: ...
 
 
 def relative_error(found: np.ndarray, expected: np.ndarray) -> float:

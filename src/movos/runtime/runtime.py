@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from movos.errors import MovosError
 from movos.runtime import forks, hardware
-from movos.runtime.program import History, Program, Runner
+from movos.runtime.program import Engines, Program, Runner
 
 PRECISIONS = ("auto", "float32", "bfloat16", "int8")
 ENGINES = ("auto", "torch", "cuda_graphs")
@@ -23,7 +23,7 @@ class Runtime:
     device: str = "auto"
     precision: str = "auto"
     engine: str = "auto"
-    _history: History = field(default_factory=set, init=False, repr=False, compare=False)
+    _engines_used: Engines = field(default_factory=set, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         for name, choices in (("precision", PRECISIONS), ("engine", ENGINES)):
@@ -59,17 +59,17 @@ class Runtime:
         if self.uses_openvino:
             from movos.runtime.compiled import CompiledRunner
 
-            return CompiledRunner(program, self.precision, callers, self._history)
+            return CompiledRunner(program, self.precision, callers, self._engines_used)
         from movos.runtime.eager import CudaGraphRunner, EagerRunner
 
         runner = CudaGraphRunner if self.engine == "cuda_graphs" else EagerRunner
-        return runner(program, self.device, self.precision, self._history)
+        return runner(program, self.device, self.precision, self._engines_used)
 
     def ran(self) -> dict[str, str]:
         """The `device`, `engine` and `precision` that have computed so far, which may not be those asked for.
 
         Several are joined, as in `float32+int8` when one network fell back. Before the first call they are `none`.
         """
-        engines = "+".join(sorted({engine for engine, _ in self._history}))
-        precisions = "+".join(sorted({precision for _, precision in self._history}))
+        engines = "+".join(sorted({engine for engine, _ in self._engines_used}))
+        precisions = "+".join(sorted({precision for _, precision in self._engines_used}))
         return {"device": self.device, "engine": engines or "none", "precision": precisions or "none"}

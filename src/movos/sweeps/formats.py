@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Sequence
 
-from movos.metrics.table import markdown_table
+from movos.metrics.report import markdown_table
 from movos.sweeps.rows import SETUP, Row
 
 TITLES = {

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Self
 
 from movos.files import file_hash, fingerprint, list_files
-from movos.media.pictures import PICTURE_SUFFIXES
+from movos.io.images import IMAGE_SUFFIXES
 
 
 @dataclass(frozen=True)
 class Input:
     """
     Args:
-        paths: files, and folders that stand for the pictures in them.
+        paths: files, and folders that stand for the images in them.
         stamp: a hash of their sizes and dates. While it holds, the files need not be read again.
         content: a hash of their names and bytes. Only this counts, so a fresh copy of a data set is no change.
     """
@@ -42,12 +42,12 @@ class Input:
 
 
 def _files_at(place: Path) -> list[Path]:
-    return [file for file in list_files(place, PICTURE_SUFFIXES) or [place] if file.is_file()]
+    return [file for file in list_files(place, IMAGE_SUFFIXES) or [place] if file.is_file()]
 
 
 @cache
 def code_hash() -> str:
     """Of the code of movos, but for the parts that only show or time results."""
     package = Path(__file__).parents[1]
-    files = [path for path in package.glob("*/*.py") if path.parent.name not in {"sweeps", "benchmark", "conf"}]
+    files = [path for path in package.rglob("*.py") if path.parent.name not in {"sweeps", "speed", "conf"}]
     return fingerprint(sorted(path.read_text("utf-8") for path in files))

@@ -16,7 +16,7 @@ from movos.errors import MovosError
 from movos.files import natural_key, read_json
 from movos.metrics.report import Report, headline
 from movos.sweeps.inputs import Input, code_hash
-from movos.sweeps.records import CONFIG, DETAILS, RUN, SCORES, SWEEP, WEIGHTS, RunRecord, SweepRecord, by_key
+from movos.sweeps.records import CONFIG, DETAILS, RUN, SCORES, SWEEP, WEIGHTS, RunRecord, SweepRecord
 
 # What every table says of its scores. Seeds share a row only if all of it but the weights is the same.
 SETUP = ("sequences", "stride", "weights", "engine", "precision")
@@ -154,11 +154,9 @@ def _runs(root: Path, has_changed: Callable[[Input], bool]) -> list[Run]:
 
 
 def _run(folder: Path, has_changed: Callable[[Input], bool]) -> Run:
-    if record := RunRecord.read(folder):
-        overrides, status = record.overrides, record.status
-    else:  # Scores of movos 0.1, or of `movos score --json`.
-        path = folder / ".hydra/overrides.yaml"
-        overrides, status = by_key(yaml.safe_load(path.read_bytes())) if path.is_file() else {}, "finished"
+    record = RunRecord.read(folder)
+    # Scores with no record are those of `movos score --json`.
+    overrides, status = (record.overrides, record.status) if record else ({}, "finished")
     if status != "finished" or not (folder / SCORES).is_file():
         return Run(overrides, status, folder)
     report = read_json(folder / SCORES)
@@ -184,8 +182,8 @@ def _run(folder: Path, has_changed: Callable[[Input], bool]) -> Run:
 
 def _setup_from_config(folder: Path, report: Report, record: RunRecord | None) -> dict[str, Any]:
     """What can be known of scores that have no `setup`. They did not record what `auto` chose, or a fall-back."""
-    path = next(filter(Path.is_file, (folder / CONFIG, folder / ".hydra/config.yaml")), None)
-    config = yaml.safe_load(path.read_bytes()) if path and "setup" not in report else {}
+    path = folder / CONFIG
+    config = yaml.safe_load(path.read_bytes()) if path.is_file() and "setup" not in report else {}
     benchmark, tracker = (config.get(key) or {} for key in ("benchmark", "tracker"))
     by_object = benchmark.get("_target_", "").endswith("Davis2017") or benchmark.get("scoring") == "davis17"
     setup = {

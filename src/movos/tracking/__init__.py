@@ -1,1 +1,1 @@
-"""Following objects through a video with SAM 2.1."""
+"""Semi-supervised VOS: trackers, and propagating prompts through a video with them."""

@@ -11,21 +11,22 @@ import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
+from torch.utils.data import default_collate
 
-from movos.data.examples import Example
-from movos.data.mixed_examples import Draw, MixedExamples
+from movos.data.examples import Draw, Example, MixedExamples
 from movos.data.views import View
 from movos.errors import MovosError
 from movos.files import fingerprint, replacing
-from movos.media.pictures import encode_picture
-from movos.models.conversion import to_batch
+from movos.io.images import encode_image
 from movos.models.dinov2 import FrozenDinov2
+from movos.models.network import to_batch
 from movos.progress import track
 from movos.runtime.devices import has_fast_bfloat16
+from movos.training.augmentation import augment
 
 # Raise this when a change to the code changes what a view looks like.
 FORMAT_VERSION = 2
-_SUFFIXES = {"image": ".jpg", "flow": ".jpg", "mask": ".png", "bystanders": ".png"}
+_SUFFIXES = {"image": ".jpg", "flow": ".jpg", "mask": ".png", "distractors": ".png"}
 _BATCH = 4
 
 
@@ -47,7 +48,7 @@ class CachedExamples:
         with ThreadPoolExecutor(_BATCH) as pool:
             for start in track(range(0, len(missing), _BATCH), "Caching views", unit="batch"):
                 batch = missing[start : start + _BATCH]
-                views = list(pool.map(self.examples.render, batch))
+                views = _augmented(list(pool.map(self.examples.render, batch)), device)
                 images = to_batch(np.stack([view.image for view in views]), like=trunk.cls_token)
                 with autocast:
                     features = torch.cat(trunk(images), dim=1).permute(0, 2, 3, 1).float().cpu().numpy()
@@ -55,20 +56,35 @@ class CachedExamples:
 
     def __getitem__(self, index: int) -> Example:
         stored = _read(self._path(self.examples.draw(index)))
-        image, flow, mask, bystanders = (_decode(stored.pop(name)) if name in stored else None for name in _SUFFIXES)
-        return self.examples.example(index, View(image, flow, mask, bystanders)) | stored  # type: ignore[arg-type]
+        image, flow, mask, distractors = (_decode(stored.pop(name)) if name in stored else None for name in _SUFFIXES)
+        return self.examples.example(index, View(image, flow, mask, distractors)) | stored  # type: ignore[arg-type]
 
     def _store(self, draw: Draw, view: View, features: np.ndarray) -> None:
         scale = np.abs(features).max(axis=(0, 1)).clip(1e-6) / 127
         stored = {"features": np.rint(features / scale).astype(np.int8, order="C"), "feature_scale": scale}
         for name, suffix in _SUFFIXES.items():
-            if (picture := getattr(view, name)) is not None:
-                stored[name] = encode_picture(picture, suffix)
+            if (image := getattr(view, name)) is not None:
+                stored[name] = encode_image(image, suffix)
         with replacing(self._path(draw)) as scratch:
             scratch.write_bytes(save(stored | {"checksum": _checksum(stored)}))
 
     def _path(self, draw: Draw) -> Path:
         return self.folder / f"{self.examples.identify(draw)}.safetensors"
+
+
+def _augmented(views: list[View], device: torch.device) -> list[View]:
+    """The trunk must see the augmented image, so cached views are augmented before they are stored."""
+    examples = []
+    for view in views:
+        flow = view.image if view.flow is None else view.flow
+        arrays = {"image": view.image, "flow": flow, "mask": view.mask, "ignored": view.distractors}
+        examples.append({name: np.array(array) for name, array in (arrays | view.augmentation).items()})
+    batch = augment({name: tensor.to(device) for name, tensor in default_collate(examples).items()})
+    columns = [batch[name].cpu().numpy() for name in ("image", "flow", "mask", "ignored")]
+    return [
+        View(image, None if view.flow is None else flow, mask, distractors)
+        for view, image, flow, mask, distractors in zip(views, *columns, strict=True)
+    ]
 
 
 def _checksum(arrays: dict[str, np.ndarray]) -> np.ndarray:
@@ -85,5 +101,5 @@ def _read(path: Path) -> dict[str, np.ndarray]:
 
 
 def _decode(file: np.ndarray) -> np.ndarray:
-    picture = np.asarray(cv2.imdecode(file, cv2.IMREAD_UNCHANGED))
-    return cv2.cvtColor(picture, cv2.COLOR_BGR2RGB) if picture.ndim == 3 else picture
+    image = np.asarray(cv2.imdecode(file, cv2.IMREAD_UNCHANGED))
+    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB) if image.ndim == 3 else image

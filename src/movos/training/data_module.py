@@ -9,16 +9,17 @@ import torch
 from pytorch_lightning import LightningDataModule, Trainer
 from torch.utils.data import DataLoader
 
+from movos.data.benchmarks import split_held_out
 from movos.data.clips import Clip
-from movos.data.data_set import Stills, Videos
+from movos.data.data_sets import Stills, Videos
 from movos.data.flow_cache import FlowCache
-from movos.data.held_out import split_held_out
 from movos.data.overlap import check_apart
 from movos.errors import MovosError
 from movos.flow.estimators import FlowEstimator
 from movos.metrics.scoring import Scoring
+from movos.training.augmentation import augment
 from movos.training.cached_examples import CachedExamples
-from movos.training.scoring_pass import Shard
+from movos.training.evaluation import Shard
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,9 @@ class DataModule(LightningDataModule):
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         return batch if isinstance(batch, Shard) else super().transfer_batch_to_device(batch, device, dataloader_idx)
+
+    def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
+        return augment(batch) if self.trainer.training else batch
 
     def _shard(self, clips: Sequence[Clip], scoring: Scoring) -> DataLoader:
         """By video and with no padding, or some videos would count twice."""

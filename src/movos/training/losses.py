@@ -1,23 +1,23 @@
-"""Losses. Logits are (B, 1, H, W), `truth` is in [0, 1], and `weight` is 0 where a pixel is ignored."""
+"""Losses. Logits are (B, 1, H, W), `ground_truth` is in [0, 1], and `weight` is 0 where a pixel is ignored."""
 
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 
-def cross_entropy(logits: Tensor, truth: Tensor, weight: Tensor | None = None) -> Tensor:
+def cross_entropy(logits: Tensor, ground_truth: Tensor, weight: Tensor | None = None) -> Tensor:
     """Equal to the paper's cross-entropy over two classes."""
-    return binary_cross_entropy_with_logits(logits, truth, weight)
+    return binary_cross_entropy_with_logits(logits, ground_truth, weight)
 
 
-def cross_entropy_and_iou(logits: Tensor, truth: Tensor, weight: Tensor | None = None) -> Tensor:
+def cross_entropy_and_iou(logits: Tensor, ground_truth: Tensor, weight: Tensor | None = None) -> Tensor:
     """The IoU term makes a small object count as much as a large one."""
     probability = logits.sigmoid() if weight is None else logits.sigmoid() * weight
-    overlap = (probability * truth).sum((1, 2, 3))
-    union = (probability + truth).sum((1, 2, 3)) - overlap
-    # Smoothing of 0.1% of the picture keeps an empty truth from demanding a probability of exactly 0.
-    smoothing = truth[0].numel() / 1000
-    return cross_entropy(logits, truth, weight) + 1 - ((overlap + smoothing) / (union + smoothing)).mean()
+    overlap = (probability * ground_truth).sum((1, 2, 3))
+    union = (probability + ground_truth).sum((1, 2, 3)) - overlap
+    # Smoothing of 0.1% of the image keeps an empty ground truth from demanding a probability of exactly 0.
+    smoothing = ground_truth[0].numel() / 1000
+    return cross_entropy(logits, ground_truth, weight) + 1 - ((overlap + smoothing) / (union + smoothing)).mean()
 
 
 def nearest_triplet(embeddings: Tensor, inside: Tensor, anchors: int = 256, margin: float = 0.3) -> Tensor:

@@ -16,20 +16,16 @@ from pytorch_lightning.utilities import rank_zero_only
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from movos.errors import MovosError
-from movos.files import file_hash, write_json
-from movos.inference.model import weights_path
-from movos.inference.weights import load_weights
-from movos.metrics.table import print_report
-from movos.models.hub import pretrained_file
-from movos.models.pretrained import read_tensors
+from movos.files import write_json
+from movos.metrics.report import print_report
+from movos.models.state_dicts import read_tensors
 from movos.progress import is_shown
 from movos.runtime.devices import choose_device, has_fast_bfloat16
 from movos.sweeps.records import CHECKPOINTS, DETAILS, LAST_CHECKPOINT, SCORES, WEIGHTS
-from movos.training.base_module import BaseModule
-from movos.training.checkpoints import BestCheckpoint, LastCheckpoint, WholeCheckpoints
-from movos.training.dashboard import show_outcome
+from movos.training.callbacks import BestCheckpoint, LastCheckpoint, StepMonitor, StopOnSigterm, WholeCheckpoints
 from movos.training.data_module import DataModule
-from movos.training.step_watch import StepWatch, StopOnSigterm
+from movos.training.loggers import show_outcome
+from movos.training.modules import BaseModule
 
 _tell = rank_zero_only(logging.getLogger(__name__).info)
 # Advice that does not apply: evaluation shards clips by itself, and a run is one epoch that resumes exactly.
@@ -53,7 +49,16 @@ def seed(value: int) -> None:
     seed_everything(value, workers=True, verbose=False)
 
 
-def create_trainer(folder: Path, loggers: list[Logger], precision: Any, save_every: int, **options: Any) -> Trainer:
+def create_trainer(
+    folder: Path,
+    loggers: list[Logger],
+    precision: Any,
+    max_steps: int,
+    accumulate_grad_batches: int,
+    save_every: int,
+    log_every_n_steps: int,
+    **options: Any,
+) -> Trainer:
     """`options` go to Lightning's Trainer. A `precision` of auto is bf16-mixed where that is fast."""
     logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", f"(?s).*({'|'.join(_NEEDLESS_WARNINGS)})")
@@ -68,7 +73,7 @@ def create_trainer(folder: Path, loggers: list[Logger], precision: Any, save_eve
     if precision == "auto":
         precision = "bf16-mixed" if has_fast_bfloat16(device) else "32-true"
     callbacks: list[Any] = [
-        StepWatch(options["log_every_n_steps"]),
+        StepMonitor(log_every_n_steps),
         StopOnSigterm(),
         BestCheckpoint(folder / CHECKPOINTS),
         LastCheckpoint(folder / CHECKPOINTS, save_every),
@@ -83,7 +88,10 @@ def create_trainer(folder: Path, loggers: list[Logger], precision: Any, save_eve
             callbacks=[*callbacks, TQDMProgressBar()] if is_shown() else callbacks,
             enable_progress_bar=is_shown(),
             enable_model_summary=False,
-            val_check_interval=save_every * options.get("accumulate_grad_batches", 1),
+            max_steps=max_steps,
+            accumulate_grad_batches=accumulate_grad_batches,
+            log_every_n_steps=log_every_n_steps,
+            val_check_interval=save_every * accumulate_grad_batches,
             check_val_every_n_epoch=None,
             num_sanity_val_steps=0,
             use_distributed_sampler=False,
@@ -117,13 +125,13 @@ def train(trainer: Trainer, module: BaseModule, data: DataModule, resume: Path |
     folder = Path(trainer.default_root_dir)
     if not data.held_out:
         trainer.limit_val_batches = 0
-    _tell("Training with %s, into %s", module.weights.flow, folder)
+    _tell("Training with %s, into %s", module.flow, folder)
     trainer.fit(module, data, ckpt_path=resume, weights_only=True)
     trainer.save_checkpoint(folder / LAST_CHECKPOINT)
     if data.held_out:
         _keep_best(trainer, module, data)
     if trainer.is_global_zero:
-        module.weights.save(folder / WEIGHTS)
+        module.save_weights(folder / WEIGHTS)
         _tell("Wrote %s", folder / WEIGHTS)
 
 
@@ -134,12 +142,8 @@ def _keep_best(trainer: Trainer, module: BaseModule, data: DataModule) -> None:
         if not best.best_model_path or last_score >= best.best_model_score:
             _tell("Keeping the last state: J&F %.1f on the held-out videos", 100 * last_score)
             return
-    module.network.load_state_dict(load_weights(best.best_model_path).network.state_dict())
+    module.load_state_dict(read_tensors(Path(best.best_model_path))["state_dict"])
     _tell("Keeping the best checkpoint: J&F %.1f on the held-out videos", 100 * best.best_model_score)
-
-
-def weights_setup(name: object, file: Path, key: str = "weights") -> dict[str, str]:
-    return {key: str(name), f"{key}_hash": file_hash(file)}
 
 
 def evaluate(trainer: Trainer, module: BaseModule, data: DataModule, weights: dict[str, str]) -> None:
@@ -148,7 +152,7 @@ def evaluate(trainer: Trainer, module: BaseModule, data: DataModule, weights: di
     if trainer.is_global_zero:
         folder, outcome = Path(trainer.default_root_dir), module.outcome
         coverage = {"sequences": len(data.test_clips), "stride": data.test_clips[0].stride}
-        outcome.report["setup"] = coverage | weights | _other_weights(module) | module.ran
+        outcome.report["setup"] = coverage | weights | module.setup_of_test
         write_json(folder / DETAILS, outcome.details())
         write_json(folder / SCORES, outcome.report)
         for logger in trainer.loggers:
@@ -156,20 +160,3 @@ def evaluate(trainer: Trainer, module: BaseModule, data: DataModule, weights: di
                 show_outcome(logger, outcome)
         print_report(outcome.report)
         _tell("Wrote %s", folder / SCORES)
-
-
-def _other_weights(module: BaseModule) -> dict[str, str]:
-    """Those of the tracker and the CRF. Given a mask, the tracker runs in the network's place."""
-    tracker, crf, kind = module.method.tracker, module.method.crf, module.network.kind
-    if tracker:
-        key = "weights" if tracker.guide == "mask" else "tracker"
-        setup = weights_setup(tracker.repository, pretrained_file(True, tracker.repository), key)
-    else:
-        setup = {}
-    if crf and kind == "rgmp":
-        setup |= weights_setup(crf.embedding, weights_path(crf.embedding), "embedding")
-    elif crf and crf.refiner == "sam2":
-        setup["refiner"] = crf.refiner
-    elif crf and crf.refiner:
-        setup |= weights_setup(crf.refiner, weights_path(crf.refiner), "refiner")
-    return setup

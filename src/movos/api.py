@@ -1,0 +1,129 @@
+"""The Python API."""
+
+import operator
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from movos.config import PRESETS, MethodConfig, compose
+from movos.errors import MovosError
+from movos.io.frame_store import FrameStore
+from movos.io.given_mask import MaskLike, marked_frame, read_given_mask
+from movos.io.sources import open_source
+from movos.models.weights import open_model, weights_path
+from movos.pipeline import Pipeline, load_model
+from movos.tracking.timeline import Timeline
+from movos.types import SegmentedFrame, Source
+
+Video = str | os.PathLike[str] | Iterable[Any] | Source
+
+
+class Segmenter:
+    """Segments videos. It loads its networks once, and threads may share it.
+
+    Args:
+        preset: `fast` segments each frame by itself. `best` tracks the object that most frames agree on.
+        weights: your own weights or an authors' checkpoint, instead of the shipped ones.
+        device: such as `cpu` or `cuda:1`. By default, a GPU if there is one.
+        protocol: one of TMO's six test protocols.
+        flow: a flow estimator, instead of the one that the weights were trained with.
+        precision: `float32`, `bfloat16` or `int8`. By default, the fastest that the hardware has.
+        crf: `unary`, `pairwise` or `higher_order`. It refines the preset's masks, or propagates a given mask.
+        engine: `torch` runs the networks in plain PyTorch, and compiles nothing.
+        overrides: any options of a method, as `movos eval` takes them, such as `["tta=flip", "inference.size=256"]`.
+        config_dir: a folder with your own choices for the config groups.
+
+    Example:
+        >>> for frame in Segmenter("best").segment("clip.mp4"):
+        ...     print(frame.index, frame.mask.sum())
+    """
+
+    def __init__(
+        self,
+        preset: str = "fast",
+        weights: str | Path | None = None,
+        device: str = "auto",
+        protocol: str = "selection",
+        flow: str | None = None,
+        precision: str = "auto",
+        crf: str | None = None,
+        engine: str = "auto",
+        overrides: Sequence[str] = (),
+        config_dir: str | Path | None = None,
+    ) -> None:
+        if preset not in PRESETS:
+            raise MovosError(f"Unknown preset {preset!r}. Choose from {', '.join(PRESETS)}, or give weights=FILE.")
+        # Absolute, since the networks are loaded later, and perhaps in another process.
+        weights = weights and weights_path(weights)
+        self._config_dir = Path(config_dir).expanduser().absolute() if config_dir else None
+        overrides = overrides.split() if isinstance(overrides, str) else list(overrides)
+        self._arguments = preset, weights, device, protocol, flow, precision, crf, engine, overrides, self._config_dir
+        if self._config_dir and not self._config_dir.is_dir():
+            raise MovosError(f"There is no config folder at {self._config_dir}. Check the path.")
+
+        self._device, self._preset = str(device), PRESETS[preset]
+        self._base = MethodConfig(str(weights or "fast"), precision=precision, engine=engine)
+        # The estimator that the weights were trained with keeps their settings.
+        if flow and not overrides and flow == open_model(weights or "fast").flow.name:
+            flow = None
+        choices = {"protocol": None if protocol == "selection" else protocol, "flow": flow, "crf": crf}
+        self._overrides = [f"{group}={name}" for group, name in choices.items() if name] + overrides
+
+        # Options of the tracker need a prompt under `fast`, but any mistake must show now.
+        is_for_prompts = not self._preset and any(each.lstrip("+").startswith("tracker.") for each in overrides)
+        _ = self._prompted if is_for_prompts else self._automatic
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process loads the networks for itself."""
+        return type(self), self._arguments
+
+    def segment(
+        self, source: Video, mask: MaskLike | None = None, mask_frame: int | None = None
+    ) -> Iterator[SegmentedFrame]:
+        """Segments a video in one pass.
+
+        Args:
+            source: a video file, a folder of frames, an image, or an iterable of (H, W, 3) uint8 RGB arrays.
+            mask: a file or an (H, W) array that marks the objects to track. Without it, the main object is found.
+            mask_frame: the marked frame's index. By default, the frame that the file is named after, or the first.
+
+        Returns:
+            One result for each frame, in order.
+        """
+        source, prompts = open_source(source), []
+        if mask is not None:
+            if mask_frame is None:
+                mask_frame = marked_frame(Path(mask), source) if isinstance(mask, str | os.PathLike) else 0
+            prompts = read_given_mask(mask).prompts(operator.index(mask_frame))
+        elif mask_frame is not None:
+            raise MovosError("A mask's frame was named, but no mask. Give the mask too.")
+        return Timeline(FrameStore(source), self._run, prompts).propagate()
+
+    def open(self, source: Video) -> Timeline:
+        """A timeline of the video, which takes prompts on any frames, and can be propagated again and again."""
+        source = open_source(source)
+        return Timeline(FrameStore(source, keeps_all=source.reopen is None), self._run)
+
+    def _run(self, timeline: Timeline) -> Iterator[SegmentedFrame]:
+        return (self._prompted if timeline.prompts else self._automatic)(timeline)
+
+    @cached_property
+    def _automatic(self) -> Pipeline:
+        return Pipeline(self._compose(*self._preset), self._device)
+
+    @cached_property
+    def _prompted(self) -> Pipeline:
+        """Prompts go to the tracker, unless a CRF is chosen, or the weights are of one of the CRF's networks."""
+        config = self._compose("tracker=mask")
+        if (model := load_model(config)).role != "motion":
+            config = self._compose("crf=higher_order")
+        elif config.crf:
+            config = replace(self._compose(), weights=config.crf.embedding, network=None, backbone=None)
+            model = load_model(config)
+        return Pipeline(config, self._device, model)
+
+    def _compose(self, *defaults: str) -> MethodConfig:
+        return compose([*defaults, *self._overrides], self._config_dir, self._base)

@@ -1,0 +1,34 @@
+"""The `movos` command. It imports a command only to run it, so `--help` is instant."""
+
+import argparse
+import runpy
+import sys
+
+COMMANDS = {
+    "segment": "find the main object in a video, a folder of frames or an image",
+    "score": "score a folder of masks against the ground truth",
+    "train": "train a network (Hydra overrides, such as +exp=tmo_mitb1)",
+    "eval": "score weights on a benchmark (Hydra overrides, such as weights=W protocol=flow)",
+    "resume": "go on with a run or a sweep where it stopped",
+    "flow": "precompute the optical flow of a data set (Hydra overrides, such as flow=raft)",
+    "data": "show which data sets are present and whole",
+    "table": "turn a sweep into tables and plots",
+    "export": "write a network as ONNX, with preprocessing and selection inside",
+    "bench": "measure speed on this machine",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="movos",
+        usage="movos COMMAND [ARGUMENTS]",
+        description="Video object segmentation: get an object's mask in every frame.\n\ncommands:\n"
+        + "".join(f"  {name:<9}{summary}\n" for name, summary in COMMANDS.items()),
+        epilog="example: movos segment clip.mp4 -o out.mp4",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="see `movos COMMAND --help`")
+    command = parser.parse_args(sys.argv[1:2]).command
+    del sys.argv[1]
+    # Lightning starts the other DDP ranks by running the main module again, so the command must be that module.
+    runpy.run_module(f"movos.cli.{command}", run_name="__main__", alter_sys=True)

@@ -1,0 +1,199 @@
+"""`movos segment`."""
+
+import argparse
+import os
+import signal
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import cycle
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from movos.cli.failures import plain_failures
+from movos.errors import BrokenInputError, MovosError, printable
+
+if TYPE_CHECKING:
+    from movos import SegmentedFrame, Segmenter
+    from movos.io.outputs import Output
+
+# The options that are not `Segmenter`'s.
+_FOR_THE_COMMAND = {"inputs", "output", "style", "mask", "mask_frame", "overwrite"}
+
+
+def add_config_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--set",
+        dest="overrides",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="any option of a method, as `movos eval` takes it, such as tta=flip. It can be repeated",
+    )
+    parser.add_argument("--config-dir", type=Path, metavar="DIR", help="a folder with your own config groups")
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("movos segment", description="Find the main object and write its masks.")
+    add = parser.add_argument
+    add("inputs", type=Path, nargs="+", metavar="INPUT", help="a video, a folder of frames or one image")
+    add(
+        "-o",
+        "--output",
+        required=True,
+        metavar="OUT",
+        help="a folder, a video (.mp4, .mov, .mkv, .webm) or an image (.png, .jpg). With several inputs: a folder, "
+        "or a path with {name} in it",
+    )
+    add(
+        "--as",
+        dest="style",
+        choices=("masks", "soft", "overlay", "cutout"),
+        help="what to write (default: overlay for a video, else masks)",
+    )
+    add("--preset", default="fast", help="fast (default), or best, which is more accurate and several times slower")
+    add("--weights", metavar="W", help="your own weights, or an authors' checkpoint")
+    add(
+        "--mask",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="track the objects that this mask marks. Repeat it for more objects or more frames",
+    )
+    add(
+        "--mask-frame",
+        type=int,
+        action="append",
+        default=[],
+        metavar="N",
+        help="the marked frame, from 0, for all masks or for each in turn "
+        "(default: the one that the mask is named after, or else the first)",
+    )
+    add("--crf", help="unary, pairwise or higher_order: refine the masks, or propagate --mask, with the CRF")
+    add("--protocol", default="selection", help="flow, image, or another of the six (default: selection)")
+    add("--flow", help="dis or raft (default: what the weights were trained with)")
+    add("--device", default="auto", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    add("--precision", default="auto", help="float32, bfloat16 or int8 (default: the fastest that the hardware has)")
+    add("--engine", default="auto", help="torch, or cuda_graphs (default: OpenVINO on an x86 CPU, else torch)")
+    add_config_options(parser)
+    add("--overwrite", action="store_true", help="replace existing files, and remove an earlier run's masks")
+    return parser.parse_args()
+
+
+def plan_outputs(options: argparse.Namespace) -> "dict[Path, Output | BrokenInputError]":
+    """Opens every input and checks every output, so that a mistake shows before the work and not after it."""
+    from movos.io.outputs import Output
+    from movos.io.sources import open_source
+
+    if options.mask and len(options.inputs) > 1:
+        raise MovosError("--mask belongs to one video. Segment each input in a call of its own.")
+    if len(options.mask_frame) not in {0, min(1, len(options.mask)), len(options.mask)}:
+        raise MovosError("Give one --mask-frame for all masks, or one for each --mask, in the same order.")
+    plan: dict[Path, Output | BrokenInputError] = {}
+    outputs = []
+    for path in options.inputs:
+        try:
+            source = open_source(path)
+        except BrokenInputError as error:
+            plan[path] = error
+            continue
+        name = path.resolve().name if path.is_dir() else path.stem
+        place = Path(options.output.replace("{name}", name)).expanduser()
+        is_folder = options.output.endswith(("/", os.sep, "{name}"))
+        output = Output(source, place, options.style, options.overwrite, is_folder)
+        if len(options.inputs) > 1 and "{name}" not in options.output:
+            if output.suffix:
+                raise MovosError(
+                    f"Several inputs need a folder, or a pattern such as -o 'out/{{name}}{output.suffix}'."
+                )
+            if not output.is_one_image:
+                output = replace(output, path=place / name, is_folder=True)
+        plan[path] = output
+        outputs.append(output)
+
+    read = {file.resolve() for output in outputs for file in output.source.files}
+    read |= {path.expanduser().resolve() for path in (*options.inputs, *options.mask)}
+    for output in outputs:
+        if clash := read & {path.resolve() for path in (output.path, *output.files())}:
+            raise MovosError(f"{min(clash)} is an input, so nothing is written there. Choose another output.")
+        output.check()
+    written = Counter(file.resolve() for output in outputs for file in output.files())
+    written.update(output.path.resolve() for output in outputs if not (output.suffix or output.is_one_image))
+    if twice := [file for file, count in written.items() if count > 1]:
+        raise MovosError(f"Two inputs of the same name would both write {twice[0]}. Segment them in separate calls.")
+    return plan
+
+
+@dataclass
+class Tally:
+    """What the line at the end of each input tells."""
+
+    frames: int = 0
+    empty_frames: int = 0
+    objects: set[int] = field(default_factory=set)
+
+    def count(self, frames: "Iterable[SegmentedFrame]") -> "Iterator[SegmentedFrame]":
+        for frame in frames:
+            self.frames += 1
+            self.empty_frames += not frame.ids
+            self.objects.update(frame.ids)
+            yield frame
+
+    def __str__(self) -> str:
+        frames, objects = counted(self.frames, "frame"), counted(len(self.objects), "object")
+        return f"{frames}, {objects}, {counted(self.empty_frames, 'frame')} without an object"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def segment(segmenter: "Segmenter", path: Path, output: "Output", options: argparse.Namespace) -> None:
+    from movos.io.given_mask import joined_prompts, marked_frame, read_given_mask
+    from movos.progress import track
+
+    masks, paints = [], list[Any]()
+    for file, named_frame in zip(options.mask, cycle(options.mask_frame or [None])):
+        given = read_given_mask(file, paints)
+        index = marked_frame(file, output.source) if named_frame is None else named_frame
+        objects = counted(len(given.prompts(index)), "object")
+        print(printable(f"{file}: {objects} on frame {index}, read as {given.reading}"), flush=True)
+        masks.append((given, index))
+    timeline = segmenter.open(output.source)
+    timeline.prompts = joined_prompts(masks)
+    frames = timeline.propagate()
+    tally = Tally()
+    output.write(tally.count(track(frames, path.name, output.source.count)))
+    print(printable(f"{path}: {tally}, written to {output.path}"), flush=True)
+
+
+def main() -> None:
+    options = parse_arguments()
+    # Pillow's guard warns of a phone's 108 megapixels, and movos has a limit of its own.
+    warnings.filterwarnings("ignore", ".*decompression bomb")
+    with plain_failures():
+        plan = plan_outputs(options)
+
+        from movos import Segmenter
+
+        segmenter = Segmenter(**{name: value for name, value in vars(options).items() if name not in _FOR_THE_COMMAND})
+        failures: list[str] = []
+        for path, output in plan.items():
+            try:
+                if isinstance(output, BrokenInputError):
+                    raise output
+                segment(segmenter, path, output, options)
+            except MovosError as error:
+                if str(error) in failures:  # Then it is no fault of one input, and the others would fail too.
+                    break
+                failures.append(str(error))
+        if failures:
+            raise MovosError(" ".join(failures))
+
+
+if __name__ == "__main__":
+    # As Ctrl-C does, a plain kill then removes the unfinished file.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    main()

@@ -1,1 +1,0 @@
-"""The higher-order CRF: visual words, the superpixel graph and the solvers."""

@@ -1,1 +1,0 @@
-"""From weights and frames to masks."""

@@ -1,0 +1,153 @@
+"""Where a result goes. Nothing that is there is replaced, unless the user says so."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain, repeat
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from movos.colours import RGB, from_ycbcr
+from movos.errors import MovosError
+from movos.files import fingerprint, list_files, suffixes
+from movos.io.image_writer import is_signed, is_untouched_result, write_result
+from movos.io.images import IMAGE_SUFFIXES, UNREAD_IMAGE_SUFFIXES, VIDEO_SUFFIXES, colour_profile, to_srgb
+from movos.io.numbering import frame_name, index_named
+from movos.io.video_writer import ALPHA_ENCODINGS, ENCODINGS, write_video
+from movos.parallel import ordered_map
+from movos.rendering import cut_out
+from movos.types import Frame, SegmentedFrame, Source
+
+_WORKERS = 2
+_IMAGES = (".png", ".jpg", ".jpeg")
+# A name that ends in any of these is meant as a file. Others, such as `masks.v2`, are folders.
+_FILE_SUFFIXES = IMAGE_SUFFIXES.union(
+    UNREAD_IMAGE_SUFFIXES,
+    VIDEO_SUFFIXES,
+    suffixes("apng svg pdf html txt csv tsv json jsonl xml yaml yml xlsx parquet zip tar tgz gz 7z wav mp3"),
+    suffixes("npy npz pkl pt pth mat h5 hdf5 nii onnx safetensors"),
+)
+# A result, and its frame in the file's own depth and colours where the output can hold those.
+_Pair = tuple[SegmentedFrame, Frame | None]
+
+
+@dataclass(frozen=True)
+class Output:
+    """`path` is a video or an image, by its suffix, or else a folder that gets one PNG a frame."""
+
+    source: Source
+    path: Path
+    chosen_style: str | None = None
+    overwrite: bool = True
+    is_folder: bool = False
+
+    @property
+    def suffix(self) -> str:
+        """Empty for a folder."""
+        suffix = self.path.suffix.lower()
+        return suffix if suffix in _FILE_SUFFIXES and not (self.is_folder or self.path.is_dir()) else ""
+
+    @property
+    def style(self) -> str:
+        return self.chosen_style or ("overlay" if self.suffix in ENCODINGS else "masks")
+
+    @property
+    def is_one_image(self) -> bool:
+        return len(self.source.files) == 1 and self.suffix not in ENCODINGS
+
+    def files(self) -> list[Path]:
+        """What `write` would make, replace or remove. Of a video's frames, the first stands for those to come."""
+        if self.suffix:
+            return [self.path]
+        own = [self.path / f"{stem}.png" for stem in [file.stem for file in self.source.files] or [frame_name(0)]]
+        if self.is_one_image:
+            return own
+        present = list_files(self.path, {".png"})
+        return list(dict.fromkeys([*own, *(file for file in present if self._is_in_the_way(file))]))
+
+    def check(self) -> None:
+        """Raises, before any work is done, if the result cannot go here."""
+        if self.suffix and self.suffix not in {*ENCODINGS, *_IMAGES}:
+            formats = ", ".join([*ENCODINGS, *_IMAGES])
+            raise MovosError(f"movos does not write {self.suffix} files. Use {formats}, or a folder such as masks/.")
+        if self.style == "cutout" and self.suffix not in {*ALPHA_ENCODINGS, ".png", ""}:
+            raise MovosError(f"A {self.suffix} file cannot hold a cut-out's alpha. Use .webm, .mov, .png or a folder.")
+        if self.suffix in _IMAGES and not self.is_one_image:
+            raise MovosError(f"{self.path} is one image, but the input is not. Write to a folder or a video.")
+        if not self.suffix and self.path.is_file():
+            raise MovosError(f"{self.path} is a file, but by its name it should be a folder. Choose another output.")
+        if not self.overwrite and (taken := [file for file in self.files() if file.exists() and file.stat().st_size]):
+            raise MovosError(f"{taken[0]} exists. Choose another output, or replace what is there with --overwrite.")
+
+    def write(self, frames: Iterable[SegmentedFrame]) -> int:
+        """Returns how many frames there were. Earlier results stay until the first new one is ready."""
+        frames = iter(frames)
+        frames = chain([next(frames)], frames)
+        # A video's originals end where its results do, or with the same error.
+        pairs = zip(frames, self._originals(), strict=False)
+        if self.is_one_image:
+            self._write_image(next(pairs))
+            return 1
+        with self._claimed():
+            self.check()
+            if self.suffix:
+                rendered = ordered_map(self._for_video, pairs, _WORKERS)
+                return write_video(self.path, self.source, rendered, self.style == "cutout", self.overwrite)
+            # Left beside the new masks, an earlier run's would pass for a part of them.
+            for file in filter(is_untouched_result, self.files()):
+                file.unlink()
+            return sum(1 for _ in ordered_map(self._write_image, pairs, _WORKERS))
+
+    @contextmanager
+    def _claimed(self) -> Iterator[None]:
+        """Two runs must not write one output, even with --overwrite: a folder would get masks of both."""
+        place = self.path.resolve()
+        lock = place.with_name(f".{fingerprint(place.name)}.lock") if self.suffix else place / ".movos.lock"
+        try:
+            held = FileLock(lock).acquire(blocking=False)
+        except Timeout:
+            raise MovosError(f"Another run is writing {self.path}. Wait for it, or choose another output.") from None
+        with held:
+            try:
+                yield
+            finally:
+                lock.unlink(missing_ok=True)
+
+    def _is_in_the_way(self, file: Path) -> bool:
+        index = None if self.source.files else index_named(file.stem)
+        # A video's count of frames is an estimate. If it is too low, writing stops at the file that is in the way.
+        return is_signed(file) or (index is not None and index < (self.source.count or 10**5))
+
+    def _originals(self) -> Iterator[Frame | None]:
+        can_hold_them = self.suffix == ".mov" or (self.source.is_deep and self.suffix in {".png", ""})
+        if self.style == "cutout" and can_hold_them and self.source.originals:
+            return self.source.originals()
+        return repeat(None)
+
+    def _profile(self, frame: SegmentedFrame) -> bytes | None:
+        shows_file = self.source.files and self.style in {"overlay", "cutout"}
+        return colour_profile(self.source.files[frame.index]) if shows_file else None
+
+    def _for_video(self, pair: _Pair) -> Frame:
+        frame, original = pair
+        timing = frame.index, frame.name, frame.time, frame.duration
+        # A video cannot hold an image's colour profile.
+        if (profile := self._profile(frame)) and (converted := to_srgb(frame.render(self.style), profile)) is not None:
+            return Frame(converted, *timing)
+        if original:
+            return Frame(
+                cut_out(original.image, frame.logits, frame.alpha, original.colours.black),
+                *timing,
+                colours=original.colours,
+            )
+        return Frame(frame.render(self.style), *timing)
+
+    def _write_image(self, pair: _Pair) -> None:
+        (frame, original), rendered = pair, None
+        if original and original.colours.suit_any_screen:
+            matrix = original.colours.matrix
+            colours = original.image if matrix == RGB else from_ycbcr(original.image, matrix)
+            rendered = cut_out(colours, frame.logits, frame.alpha)
+        path = self.path if self.suffix else self.path / f"{frame.name}.png"
+        write_result(path, frame, self.style, self._profile(frame), self.overwrite, rendered)

@@ -1,1 +1,0 @@
-"""Reading and writing videos, pictures, masks and overlays."""

@@ -1,0 +1,1 @@
+"""The papers' methods, and keyframe selection, which joins one to a tracker."""

@@ -1,0 +1,162 @@
+"""Keyframe selection, which makes a network's masks into prompts for a tracker. This is the `best` preset.
+
+The network's most confident mask can be of the wrong object, but most of its confident masks are not.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby, permutations
+from typing import NamedTuple
+
+import numpy as np
+
+from movos.config import TrackerConfig
+from movos.imaging import bounding_box, to_frame, whole
+from movos.io.frame_store import Spool
+from movos.methods.consistency import Agreement, Thumbnail, agreement_between, consistency_scores, is_cut_between
+from movos.metrics.measures import region_similarity
+from movos.tracking.propagation import Crop, Keyframe
+from movos.tracking.timeline import Timeline
+from movos.tracking.tracker import Memory, MemoryBank, Tracker, best_prediction
+from movos.types import Frame, SegmentedFrame
+
+# Two candidates show the same object if each, tracked into the other's frame, fits its mask with the first IoU.
+# They show different objects if, in the whole frame, the tracker finds something with less than the second.
+_SAME_OBJECT, _OTHER_OBJECT = 0.8, 0.1
+
+
+def track_main_object(
+    timeline: Timeline, results: Iterable[SegmentedFrame], tracker: Tracker, config: TrackerConfig
+) -> Iterator[SegmentedFrame]:
+    """From the network's `results` on the timeline's frames. Each shot is solved a window of frames at a time."""
+    selected: list[Candidate] = []
+    for (shot_start, window_start), window in groupby(_compared(results, config.window), lambda each: each.window):
+        logits, confidences, agreements = Spool(), [], []
+        for each in window:
+            timeline.frames.hold(each.result)
+            logits[each.result.index] = each.result.logits.astype(np.float16)
+            confidences.append(each.confidence)
+            agreements.append(each.agreement)
+        scores = consistency_scores(confidences, agreements[1:], config.least_trust)
+
+        # The last window's keyframes are candidates again, which keeps the same object through a shot.
+        carried = selected[: tracker.references] if window_start > shot_start else []
+        # A full window decides by itself, but the few frames at the end of a shot must not outvote those before them.
+        fullness = len(scores) / config.window
+        count = math.ceil(config.candidates * fullness) if carried else config.candidates
+        fresh = []
+        for offset in most_consistent(scores, count, config.least_trust):
+            frame, own_logits = timeline.frames[window_start + offset], logits[window_start + offset]
+            fresh.append(Candidate.of(frame, own_logits.astype(np.float32), scores[offset], tracker, config))
+        votes = np.array([1 - fullness] * len(carried) + [1] * len(fresh))
+        selected = select_keyframes(carried + fresh, votes, tracker, config.vote)
+
+        keyframes = [each.keyframe() for each in selected]
+        yield from timeline.track(tracker, config.margin, keyframes, window_start, window_start + len(scores))
+        timeline.frames.release()
+
+
+class _Compared(NamedTuple):
+    """`window` is the first index of the frame's shot, and of its window. `agreement` is with the frame before."""
+
+    result: SegmentedFrame
+    window: tuple[int, int]
+    confidence: float
+    agreement: Agreement
+
+
+def _compared(results: Iterable[SegmentedFrame], window: int) -> Iterator[_Compared]:
+    previous, shot_start = None, 0
+    for result in results:
+        thumbnail = Thumbnail(result)
+        if previous is None or is_cut_between(previous, thumbnail):
+            shot_start, agreement = result.index, Agreement()
+        else:
+            agreement = agreement_between(previous, thumbnail)
+        window_start = result.index - (result.index - shot_start) % window
+        yield _Compared(result, (shot_start, window_start), thumbnail.confidence, agreement)
+        previous = thumbnail
+
+
+def most_consistent(scores: np.ndarray, count: int, threshold: float) -> list[int]:
+    """The best frame in each of `count` stretches, so that no one moment has all the say."""
+    stretches = np.array_split(np.arange(len(scores)), min(count, len(scores)))
+    best = [int(stretch[scores[stretch].argmax()]) for stretch in stretches]
+    return [index for index in best if scores[index] > threshold]
+
+
+class _Reference(NamedTuple):
+    """An object in one crop. `mask` covers the crop's region."""
+
+    crop: Crop
+    mask: np.ndarray
+    memory: Memory
+
+    def tracked_from(self, other: "_Reference", tracker: Tracker) -> np.ndarray:
+        """The mask that the tracker gives here, knowing only the other reference."""
+        predictions = tracker.predict(self.crop.features, MemoryBank([other.memory], history=0), self.memory.frame)
+        return to_frame(best_prediction(predictions).logits, self.mask.shape) > 0
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A frame that may become a keyframe, with its object in a `close` crop and in the whole, `wide` frame."""
+
+    score: float
+    box: np.ndarray | None
+    close: _Reference
+    wide: _Reference
+
+    @classmethod
+    def of(cls, frame: Frame, logits: np.ndarray, score: float, tracker: Tracker, config: TrackerConfig) -> "Candidate":
+        def reference(crop: Crop) -> _Reference:
+            memory = Memory(frame.index, tracker.memorise_mask(crop.features, mask[crop.region]))
+            return _Reference(crop, mask[crop.region], memory)
+
+        box = bounding_box(logits > 0)
+        crop = Crop.around(box, frame.image, tracker, config.margin)
+        rough = logits[crop.region]
+        refined = tracker.refine(crop.features, rough) if config.redraw else rough
+        mask = np.zeros(logits.shape, bool)
+        mask[crop.region] = to_frame(refined, rough.shape) > 0
+
+        close = reference(crop)
+        if crop.region == whole(mask.shape):
+            return cls(score, box, close, close)
+        return cls(score, box, close, reference(Crop.around(None, frame.image, tracker, config.margin)))
+
+    def keyframe(self) -> Keyframe:
+        return Keyframe(1, self.close.memory, self.box, crop=self.close.crop)
+
+    def overlap_with(self, other: "Candidate", tracker: Tracker) -> float:
+        """The IoU of this candidate's mask with the other's object, tracked into this frame."""
+        overlap = region_similarity(self.close.tracked_from(other.close, tracker), self.close.mask)
+        if overlap > _OTHER_OBJECT and self.wide is not self.close:
+            # In a close crop the tracker settles for a look-alike, if the object itself is outside it.
+            found = self.wide.tracked_from(other.wide, tracker)
+            if found.any() and region_similarity(found, self.wide.mask) < _OTHER_OBJECT:
+                return 0.0
+        return overlap
+
+
+def select_keyframes(
+    candidates: Sequence[Candidate], votes: np.ndarray, tracker: Tracker, cross_check: bool
+) -> list[Candidate]:
+    """The candidate that the others support most, and then those that show the same object, best supported first.
+
+    `votes` weigh each candidate's support for the others, beside its consistency score.
+    """
+    if not candidates:
+        return []
+    overlaps = np.eye(len(candidates))
+    if cross_check:
+        for source, target in permutations(range(len(candidates)), 2):
+            overlaps[source, target] = candidates[target].overlap_with(candidates[source], tracker)
+
+    scores = np.array([each.score for each in candidates])
+    both_ways = overlaps + overlaps.T
+    support = both_ways @ (votes * scores)
+    best, *others = np.argsort(-scores * support, kind="stable")
+    agreeing = [each for each in others if min(overlaps[best, each], overlaps[each, best]) > _SAME_OBJECT]
+    return [candidates[each] for each in (best, *agreeing)]

@@ -1,0 +1,149 @@
+"""From a config to a method. The command line, the Python API and the LightningModules all go through here."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from movos.config import CrfConfig, MethodConfig
+from movos.errors import MovosError
+from movos.files import file_hash
+from movos.flow.estimators import FlowEstimator
+from movos.methods.keyframes import track_main_object
+from movos.methods.tmo import TmoPredictor, with_flow
+from movos.models.protocols import InferenceProtocol
+from movos.models.weights import Model, open_model, weights_path
+from movos.parts import Part, accepted_by, build, check_part
+from movos.runtime.runtime import Runtime
+from movos.tracking.sam2 import Sam2Tracker
+from movos.tracking.timeline import Timeline
+from movos.tracking.tracker import Tracker
+from movos.types import SegmentedFrame
+
+if TYPE_CHECKING:
+    from movos.methods.crf.crf import Crf
+
+
+class Pipeline:
+    """A method, which segments any number of timelines. Each network is loaded when it is first needed.
+
+    With prompts, the tracker or the CRF propagates them. With none, the motion-as-option network segments each frame,
+    a tracker propagates the best of those masks, and the CRF refines the result. Either of the two may be left out.
+
+    Args:
+        device: such as `cpu` or `cuda:1`. `auto` is a GPU if there is one.
+        model: a network that is being trained, instead of `config.weights`.
+    """
+
+    def __init__(self, config: MethodConfig, device: str = "auto", model: Model | None = None) -> None:
+        self.config, self.model = config, model or load_model(config)
+        self.runtime = Runtime(device, config.precision, config.engine)
+        self.protocol = build_part(config.protocol, "protocol", InferenceProtocol)
+        self.tracking = config.split_tracker()[0] if config.tracker else None
+
+    @property
+    def needs_prompts(self) -> bool:
+        """Whether a benchmark gives this method ground-truth masks."""
+        return self.model.role != "motion" or bool(self.tracking and self.tracking.guide == "mask")
+
+    @property
+    def links_frames(self) -> bool:
+        return bool(self.tracking or self.config.crf)
+
+    def __call__(self, timeline: Timeline) -> Iterator[SegmentedFrame]:
+        if timeline.prompts:
+            if self.tracking and not self.config.crf:
+                return timeline.track_prompts(self.tracker, self.tracking.margin)
+            return self.crf.propagate(timeline)
+        if self.model.role != "motion":
+            raise MovosError(f"These are {self.model.kind} weights, which follow a first mask. Give one.")
+
+        source, frames = timeline.frames.source, timeline.frames.read()
+        if self.protocol.needs_flow and not source.has_flow:
+            workers = 1 if source.is_live else self.runtime.workers
+            frames = with_flow(frames, self.model.flow.on(self.runtime.device), workers)
+        results = self.predictor.stream(frames, read_ahead=self.links_frames or not source.is_live)
+        if self.tracking:
+            results = track_main_object(timeline, results, self.tracker, self.tracking)
+        return self.crf.solve(results) if self.config.crf else results
+
+    @cached_property
+    def predictor(self) -> TmoPredictor:
+        return TmoPredictor(self.model, self.runtime, self.protocol, self.config.tta)
+
+    @cached_property
+    def tracker(self) -> Tracker:
+        _, part = self.config.split_tracker()
+        return build_part(part, "tracker", Tracker, **accepted_by(part["_target_"], runtime=self.runtime))
+
+    @cached_property
+    def crf(self) -> "Crf":
+        """The pipeline's own network takes the place of the embedding or the refiner that the config names."""
+        # The CRF imports torch and SciPy, which the presets start without.
+        from movos.methods.crf.crf import Crf
+        from movos.methods.crf.refiners import Refiner, RgmpRefiner, TrackerRefiner
+        from movos.methods.crf.unary import UnaryTerm
+
+        config, model, runtime = self.config.crf or CrfConfig(), self.model, self.runtime
+        refiner: Refiner | None = None
+        if model.role == "refiner":
+            refiner = RgmpRefiner(model, runtime)
+            model = _open_for("embedding", config.embedding)
+        elif config.refiner == "sam2":
+            tracker = Sam2Tracker(runtime, config.sam_size, references=1, recent=config.sam_memories)
+            refiner = TrackerRefiner(tracker, config.sam_agreement, config.settings.window)
+        elif config.refiner:
+            refiner = RgmpRefiner(_open_for("refiner", config.refiner), runtime)
+        embedding = UnaryTerm(model, config.settings, runtime) if model.role == "embedding" else None
+        return Crf(embedding, refiner, model.flow.on(runtime.device), config.settings)
+
+    def other_weights(self) -> dict[str, str]:
+        """Those of the tracker and the CRF, for a score's setup. Given masks, the tracker takes the network's place."""
+        setup, crf = dict[str, str](), self.config.crf
+        if self.tracking:
+            setup |= weights_setup(*self.tracker.weights(), key="weights" if self.needs_prompts else "tracker")
+        if crf and self.model.role == "refiner":
+            setup |= weights_setup(crf.embedding, weights_path(crf.embedding), "embedding")
+        elif crf and crf.refiner == "sam2":
+            setup["refiner"] = crf.refiner
+        elif crf and crf.refiner:
+            setup |= weights_setup(crf.refiner, weights_path(crf.refiner), "refiner")
+        return setup
+
+
+def load_model(config: MethodConfig) -> Model:
+    """The config's weights, with its flow estimator and its inference options over their own."""
+    classes = [part["_target_"] if part else None for part in (config.network, config.backbone)]
+    model = open_model(config.weights or "fast", *classes)
+    flow = build_part(config.flow, "flow", FlowEstimator) if config.flow else model.flow
+    return replace(model, flow=flow, inference=config.inference_over(model.inference))
+
+
+def check_method(config: MethodConfig, role: str) -> None:
+    """Raises, before any training, if the config cannot test a network of this role."""
+    if config.tracker and role != "motion":
+        raise MovosError(f"The tracker does not use the CRF's {role}. Remove tracker=, or weights=.")
+    if config.tracker and config.crf and config.split_tracker()[0].guide == "mask":
+        raise MovosError("Both the tracker and the CRF would follow the given mask. Remove tracker= or crf=.")
+    if role == "embedding" and config.crf is None:
+        raise MovosError("An embedding runs inside the CRF. Add crf=unary, crf=pairwise or crf=higher_order.")
+    if role == "refiner" and (config.crf is None or config.crf.refiner is None):
+        raise MovosError("A refiner runs inside the CRF. Add crf=higher_order.")
+
+
+def build_part(part: Part, key: str, base: type, **arguments: Any) -> Any:
+    check_part(part, key)
+    if not isinstance(built := build(part, **arguments), base):
+        raise MovosError(f"{key}._target_ is {part['_target_']}. Make that a subclass of movos.{base.__name__}.")
+    return built
+
+
+def weights_setup(name: object, file: Path | None, key: str = "weights") -> dict[str, str]:
+    return {key: str(name), f"{key}_hash": file_hash(file) if file else ""}
+
+
+def _open_for(role: str, weights: str) -> Model:
+    if (model := open_model(weights)).role != role:
+        raise MovosError(f"crf.{role} is {weights}, which holds a {model.kind} network. Give the {role}'s weights.")
+    return model
