@@ -24,7 +24,7 @@ demo: install
 		engine=torch hydra.sweep.dir=$(DEMO)/protocols > $(DEMO)/protocols.log
 	$(BIN)/movos table $(DEMO)/protocols --figures JF,J_mean,F_mean
 	@echo "== Overlay videos, from that network and from the shipped weights"
-	$(BIN)/python -c "from movos.data.synthetic import *; write_sample_clip(Path('$(DEMO)/clip.mp4'))"
+	$(BIN)/python tools/sample_clip.py $(DEMO)/clip.mp4
 	$(BIN)/movos segment $(DEMO)/clip.mp4 -o $(DEMO)/overlay_trained.mp4 --weights $(DEMO)/trained/weights.safetensors
 	$(BIN)/movos segment $(DEMO)/clip.mp4 -o $(DEMO)/overlay_fast.mp4
 	@ls $(DEMO)/overlay_*.mp4
@@ -40,4 +40,4 @@ lint: install
 	$(BIN)/lint-imports
 
 gpu-check: install
-	$(BIN)/python tools/gpu_check.py --device $(DEVICE)
+	$(BIN)/python -m tools.gpu_check --device $(DEVICE)

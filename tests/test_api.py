@@ -9,7 +9,7 @@ from PIL import Image
 from support import ROOT, Stage, make_video, process, save, save_all, save_palette, scene
 
 from movos import MovosError, Segmenter
-from movos.data.benchmarks import Davis
+from movos.data.data_sets import Davis
 from movos.flow.estimators import Dis
 from movos.io.images import read_image
 from movos.metrics.measures import region_similarity
@@ -186,7 +186,7 @@ def test_overrides_give_what_an_evaluation_gives(demo_weights, movos, tmp_path):
         return [frame.mask for frame in segmenter.segment(tmp_path / "frames")]
 
     assert np.array_equal(masks(overrides), scored)
-    assert not np.array_equal(masks(overrides[:-1]), scored)
+    assert not np.array_equal(masks(overrides[1:]), scored)
 
 
 def test_first_masks(tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from movos import Segmenter
-from movos.data.benchmarks import Davis
+from movos.data.data_sets import Davis
 from movos.io.images import read_image
 from movos.metrics.measures import contour_accuracy, region_similarity
 

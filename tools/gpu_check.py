@@ -34,18 +34,18 @@ from movos.io.images import read_image
 from movos.models import embedding, rgmp, sam2
 from movos.models.fast import FastNetwork
 from movos.models.hub import pretrained_file
-from movos.models.network import Network
+from movos.models.network import Network, OnImages
 from movos.models.protocols import OutputSelection
-from movos.models.tmo import PaperNetwork, UnderProtocol
+from movos.models.tmo import PaperNetwork
 from movos.models.weights import open_model
 from movos.runtime.devices import choose_device, exact_float32, has_fast_bfloat16
 from movos.runtime.program import Program, relative_error
 from movos.runtime.runtime import Runtime
-from movos.speed.timing import milliseconds_each
 from movos.tracking.sam2 import REPOSITORY
 from movos.training.losses import cross_entropy, nearest_triplet
 from movos.training.modules import CrfModule, MotionModule, Optimisation
 from movos.training.muon import Muon
+from tools.bench.timing import milliseconds_each
 
 # The largest mean error of any output, as a share of that output's size.
 TOLERANCES = {"float32": 0.005, "bfloat16": 0.15}
@@ -110,13 +110,13 @@ class Check:
         upright, turned = (images, flows, masks), (images[:, ::-1], flows[:, ::-1], masks[:, ::-1])
         if isinstance(network, rgmp.Rgmp):
             inputs: list[Arrays] = [(image, mask) for image, _, mask in (upright, turned)]
-            references = self._compare("rgmp, reference", rgmp.RgmpOnImages(network, True), inputs)
-            inputs = [(*own, *other) for own, other in zip(inputs, reversed(references), strict=True)]
-            self._compare("rgmp, refining", rgmp.RgmpOnImages(network, False), inputs)
+            references = self._compare("rgmp, reference", OnImages(network, rgmp.Rgmp.encode_reference), inputs)
+            inputs = [(*other, *own) for own, other in zip(inputs, reversed(references), strict=True)]
+            self._compare("rgmp, refining", OnImages(network, has_features=True), inputs)
         elif isinstance(network, embedding.Embedding):
-            self._compare(name, embedding.EmbeddingOnImages(network), [upright[:1], turned[:1]])
+            self._compare(name, OnImages(network), [upright[:1], turned[:1]])
         else:
-            self._compare(name, UnderProtocol(network, OutputSelection()), [upright[:2], turned[:2]])
+            self._compare(name, OnImages(network, OutputSelection()), [upright[:2], turned[:2]])
 
     def _sam(self) -> None:
         size = min(672, 2 * self.size)

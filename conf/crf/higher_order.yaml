@@ -1,2 +1,3 @@
-# The full model. `CrfConfig` in src/movos/config.py has the other options, and their defaults.
+# The full model. `schema` is `CrfConfig` in src/movos/config.py, which has the other options.
+defaults: [schema, _self_]
 refiner: sam2  # Or a file of RGMP weights.

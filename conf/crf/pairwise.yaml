@@ -1,1 +1,2 @@
+defaults: [higher_order, _self_]
 refiner: null

@@ -1,3 +1,3 @@
-refiner: null
+defaults: [pairwise, _self_]
 settings:
   alpha: 0.0

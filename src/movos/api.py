@@ -13,7 +13,7 @@ from movos.errors import MovosError
 from movos.io.frame_store import FrameStore
 from movos.io.given_mask import MaskLike, marked_frame, read_given_mask
 from movos.io.sources import open_source
-from movos.models.weights import open_model, weights_path
+from movos.models.weights import weights_path
 from movos.pipeline import Pipeline, load_model
 from movos.tracking.timeline import Timeline
 from movos.types import SegmentedFrame, Source
@@ -66,11 +66,12 @@ class Segmenter:
 
         self._device, self._preset = str(device), PRESETS[preset]
         self._base = MethodConfig(str(weights or "fast"), precision=precision, engine=engine)
-        # The estimator that the weights were trained with keeps their settings.
-        if flow and not overrides and flow == open_model(weights or "fast").flow.name:
-            flow = None
-        choices = {"protocol": None if protocol == "selection" else protocol, "flow": flow, "crf": crf}
+        choices = {"protocol": None if protocol == "selection" else protocol, "crf": crf}
         self._overrides = [f"{group}={name}" for group, name in choices.items() if name] + overrides
+        # The estimator that the weights were trained with keeps their settings.
+        classes = [each for each in overrides if each.lstrip("+").startswith(("network", "backbone"))]
+        if flow and flow != load_model(compose(classes, self._config_dir, self._base)).flow.name:
+            self._overrides.insert(0, f"flow={flow}")
 
         # Options of the tracker need a prompt under `fast`, but any mistake must show now.
         is_for_prompts = not self._preset and any(each.lstrip("+").startswith("tracker.") for each in overrides)

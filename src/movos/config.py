@@ -4,7 +4,7 @@ OmegaConf is imported only where there is something to merge, so that the defaul
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -51,10 +51,9 @@ class InferenceConfig:
     scales: list[float] = field(default_factory=lambda: [0.5, 0.75, 1.0])
 
     def __post_init__(self) -> None:
-        if any(not 32 <= size <= 4096 or size % 16 for size in (self.size, self.zoom_size or 32)):
-            raise MovosError(
-                f"The sizes {self.size} and {self.zoom_size} do not both fit. Use multiples of 16, from 32 to 4096."
-            )
+        for size in (self.size, self.zoom_size or 32):
+            if not 32 <= size <= 4096 or size % 16:
+                raise MovosError(f"The network cannot run at {size} pixels. Use a multiple of 16, from 32 to 4096.")
         if self.confidence not in {"paper", "official", "object"}:
             raise MovosError(f"Unknown inference.confidence={self.confidence}. Choose paper, official or object.")
         check_at_least(0, self, "inference.", "h", "zoom_margin", "zoom_weight")
@@ -193,9 +192,9 @@ class MethodConfig:
     engine: str = "auto"
 
     def __post_init__(self) -> None:
-        for group in ("network", "backbone", "flow", "tracker"):
-            if (part := getattr(self, group)) and "_target_" not in part:
-                raise not_chosen(f"{group}.{next(iter(part))}")
+        for group in ("network", "backbone", "flow", "tracker", "benchmark", "logger"):
+            if (part := getattr(self, group, None)) and "_target_" not in part:
+                raise not_chosen(group)
         self.inference_over(InferenceConfig())
         if self.tracker:
             self.split_tracker()
@@ -211,9 +210,8 @@ class MethodConfig:
         return validate(TrackerConfig, shared, "tracker"), part
 
 
-def not_chosen(key: str) -> MovosError:
-    group = key.partition(".")[0]
-    return MovosError(f"{key} would have no effect, as no {group} is chosen. Add {group}=NAME.")
+def not_chosen(group: str) -> MovosError:
+    return MovosError(f"Options of {group} would have no effect, as no {group} is chosen. Add {group}=NAME.")
 
 
 def validate(schema: type[Schema], values: dict[str, Any], key: str = "") -> Schema:
@@ -235,6 +233,8 @@ def explained(error: Any, key: str = "") -> MovosError:
 
     full_key = ".".join(filter(None, [key, error.full_key]))
     if isinstance(error, ConfigKeyError | ConfigAttributeError) and isinstance(error.parent_node, DictConfig):
+        if full_key in GROUPS:
+            return not_chosen(full_key)
         siblings = OmegaConf.to_container(error.parent_node)
         return no_such_option(full_key, flattened(siblings, full_key.rpartition(".")[0]))
     return MovosError(f"{full_key or 'The config'} cannot be used: {str(error).splitlines()[0]}.")
@@ -250,7 +250,7 @@ def escaped(node: Any) -> Any:
 def compose(overrides: Sequence[str], config_dir: Path | None = None, base: MethodConfig | None = None) -> MethodConfig:
     """What Hydra makes of `GROUP=NAME` and `KEY=VALUE` overrides, for the options of a method alone."""
     if not overrides:
-        return replace(base or MethodConfig())
+        return base or MethodConfig()
 
     from omegaconf import OmegaConf
     from omegaconf.errors import OmegaConfBaseException
@@ -268,9 +268,8 @@ def compose(overrides: Sequence[str], config_dir: Path | None = None, base: Meth
                 options[key] = _read_choice(key, value, folders)
             else:
                 values.append(f"{key}={value}")
-        for value in values:
-            if value.startswith("crf.") and options["crf"] is None:
-                raise not_chosen(value.partition("=")[0])
+        if options["crf"] is None and any(value.startswith("crf.") for value in values):
+            raise not_chosen("crf")
         merged = OmegaConf.merge(options, OmegaConf.from_dotlist(values))
         keep_only_class_names(merged, values)
         resolved: Any = OmegaConf.to_container(merged, resolve=True, throw_on_missing=True)

@@ -28,11 +28,9 @@ _NAMES_BY_MODULE = {
     "models.protocols": "InferenceProtocol FlowOnly ImageOnly InputFusion FeatureFusion OutputFusion OutputSelection",
     "metrics.scoring": "Scoring",
     "data.clips": "Clip Still",
-    "data.benchmarks": "Davis Davis2017 Fbms YouTubeObjects LongVideos FolderSet HeldOut",
-    "data.data_sets": "Duts PascalVoc",
+    "data.data_sets": "Davis Davis2017 Fbms YouTubeObjects LongVideos FolderSet HeldOut Duts PascalVoc",
     "data.synthetic": "SyntheticVideos SyntheticStills",
-    "data.examples": "MixedExamples",
-    "data.referenced_examples": "ReferencedExamples",
+    "data.examples": "MixedExamples ReferencedExamples",
     "data.views": "PaperViews VariedViews",
     "training.modules": "MotionModule CrfModule Optimisation",
     "training.data_module": "DataModule",
@@ -114,9 +112,7 @@ def check_part(part: Part, key: str, also_known: Collection[str] = ()) -> None:
             raise no_such_option(f"{key}.{name}", [f"{key}.{each}" for each in (*parameters, *also_known)])
         annotation = parameters[name].annotation if name in parameters else None
         if isinstance(value, str) and is_ours(target) and get_origin(annotation) is Callable:
-            raise MovosError(
-                f"{key}.{name} is the text {value!r}, but it holds options. Set each as {key}.{name}.NAME."
-            )
+            raise MovosError(f"{key}.{name} is the text {value!r}, but it holds options. Set {key}.{name}.NAME.")
         types = get_args(annotation) or (annotation,)
         if (int not in types and float not in types) or str in types:
             continue

@@ -22,18 +22,14 @@ from movos.tracking.tracker import Tracker
 from movos.types import SegmentedFrame
 
 if TYPE_CHECKING:
-    from movos.methods.crf.crf import Crf
+    from movos.methods.crf.solver import Crf
 
 
 class Pipeline:
     """A method, which segments any number of timelines. Each network is loaded when it is first needed.
 
     With prompts, the tracker or the CRF propagates them. With none, the motion-as-option network segments each frame,
-    a tracker propagates the best of those masks, and the CRF refines the result. Either of the two may be left out.
-
-    Args:
-        device: such as `cpu` or `cuda:1`. `auto` is a GPU if there is one.
-        model: a network that is being trained, instead of `config.weights`.
+    any tracker propagates the best of those masks, and any CRF refines the result. A `model` replaces `config.weights`.
     """
 
     def __init__(self, config: MethodConfig, device: str = "auto", model: Model | None = None) -> None:
@@ -81,8 +77,8 @@ class Pipeline:
     def crf(self) -> "Crf":
         """The pipeline's own network takes the place of the embedding or the refiner that the config names."""
         # The CRF imports torch and SciPy, which the presets start without.
-        from movos.methods.crf.crf import Crf
         from movos.methods.crf.refiners import Refiner, RgmpRefiner, TrackerRefiner
+        from movos.methods.crf.solver import Crf
         from movos.methods.crf.unary import UnaryTerm
 
         config, model, runtime = self.config.crf or CrfConfig(), self.model, self.runtime

@@ -69,7 +69,9 @@ def test_installed_outside_the_checkout(origin, tmp_path):
     if origin == "wheel":
         assert process("-m", "build", "--no-isolation", cwd=copy).returncode == 0
         (package,) = (copy / "dist").glob("*.whl")
-        assert "movos/weights/fast.safetensors" in zipfile.ZipFile(package).namelist()
+        names = zipfile.ZipFile(package).namelist()
+        assert "movos/weights/fast.safetensors" in names
+        assert [name for name in names if "bench" in name and name.endswith(".py")] == ["movos/cli/bench.py"]
     else:
         for step in ("init", "add .", "-c user.name=test -c user.email=test@example.org commit -m test"):
             subprocess.run(["git", *step.split()], cwd=copy, check=True, capture_output=True)

@@ -288,9 +288,11 @@ def test_every_mask_counts(movos, tmp_path):
     assert (np.array(Image.open(tmp_path / "out/00002.png")) != labels[2]).mean() < 0.005
 
 
-def test_bench_prints_ratios_memory_and_stages(movos, tmp_path, capsys):
-    movos("bench", make_video(tmp_path / "clip.mp4", IMAGES[:3]), "--size", 64, "--parts", "segment", "start")
-    lines = capsys.readouterr().out.splitlines()[3:]
+def test_bench_prints_ratios_memory_and_stages(tmp_path):
+    clip = make_video(tmp_path / "clip.mp4", IMAGES[:3])
+    result = process("-m", "movos", "bench", clip, "--size", 64, "--parts", "segment", "start", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    lines = [line for line in result.stdout.splitlines() if " ms " in line]
     times = {line.split("  ")[-1]: float(line.split()[0]) for line in lines}
     ratio = float(re.search(r"([\d.]+)x +\d+ MB", lines[1])[1])
     assert ratio == pytest.approx(

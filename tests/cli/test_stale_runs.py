@@ -113,11 +113,11 @@ def test_an_option_that_the_stored_config_lacks_had_its_default(movos, tmp_path,
 
 
 def test_a_change_to_the_users_own_code_counts(movos, tmp_path, monkeypatch):
-    (tmp_path / "own_set.py").write_text("from movos.data.benchmarks import FolderSet\n")
+    (tmp_path / "own_set.py").write_text("from movos.data.data_sets import FolderSet\n")
     monkeypatch.syspath_prepend(tmp_path)
     options = ["benchmark=folder", "benchmark._target_=own_set.FolderSet", "benchmark.root=test", *SMALL[-2:]]
     movos("eval", "weights=start.safetensors", *options, "hydra.run.dir=run")
-    (tmp_path / "own_set.py").write_text("from movos.data.benchmarks import Davis as FolderSet\n")
+    (tmp_path / "own_set.py").write_text("from movos.data.data_sets import Davis as FolderSet\n")
     assert state("run") == ("1 stale", "benchmark code changed since")
 
 

@@ -8,11 +8,9 @@ import pytest
 from support import save, scene
 from torch.utils.data import default_collate
 
-from movos.data.benchmarks import FolderSet
-from movos.data.data_sets import PascalVoc
-from movos.data.examples import MixedExamples
+from movos.data.data_sets import FolderSet, PascalVoc
+from movos.data.examples import MixedExamples, ReferencedExamples
 from movos.data.flow_cache import FlowCache
-from movos.data.referenced_examples import ReferencedExamples
 from movos.data.synthetic import SyntheticStills, SyntheticVideos
 from movos.data.views import PaperViews, VariedViews
 from movos.errors import MovosError

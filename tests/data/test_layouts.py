@@ -2,8 +2,17 @@ import numpy as np
 import pytest
 from support import box, save, save_all, save_palette
 
-from movos.data.benchmarks import Davis, Davis2017, Fbms, FolderSet, LongVideos, YouTubeObjects, read_fbms_mask
-from movos.data.data_sets import Duts, PascalVoc
+from movos.data.data_sets import (
+    Davis,
+    Davis2017,
+    Duts,
+    Fbms,
+    FolderSet,
+    LongVideos,
+    PascalVoc,
+    YouTubeObjects,
+    read_fbms_mask,
+)
 from movos.data.flow_cache import FlowCache
 from movos.errors import MovosError
 from movos.flow.estimators import Dis

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from support import Stage, save_all, scene
 
-from movos.data.benchmarks import FolderSet
+from movos.data.data_sets import FolderSet
 from movos.data.overlap import check_apart
 from movos.errors import MovosError
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from support import save_all, scene
 
-from movos.data.benchmarks import FolderSet
+from movos.data.data_sets import FolderSet
 from movos.data.flow_cache import FlowCache
 from movos.errors import MovosError
 from movos.flow.estimators import Dis, Precomputed, Raft

@@ -9,7 +9,8 @@ from torch.nn.functional import interpolate
 from movos.config import InferenceConfig, TtaConfig, compose
 from movos.flow.estimators import Dis
 from movos.methods.tmo import TmoPredictor, confidence, select_output
-from movos.models.tmo import PaperNetwork, UnderProtocol
+from movos.models.network import OnImages
+from movos.models.tmo import PaperNetwork
 from movos.models.weights import Model
 from movos.parts import build
 from movos.runtime.runtime import Runtime
@@ -58,7 +59,7 @@ def test_a_confidently_empty_mask_wins_only_under_the_papers_rule():
 def test_each_protocol_is_what_table_iii_says(network):
     image, flow = torch.rand(2, 2, 3, 64, 64)
     images = [255 * each.permute(0, 2, 3, 1) for each in (image, flow)]
-    result = {name: UnderProtocol(copy.deepcopy(network), each)(*images)[0] for name, each in PROTOCOLS.items()}
+    result = {name: OnImages(copy.deepcopy(network), each)(*images)[0] for name, each in PROTOCOLS.items()}
     mixed = [(a + b) / 2 for a, b in zip(network.encode_motion(image), network.encode_motion(flow), strict=True)]
     assert not torch.allclose(result["flow"], result["image"], atol=1e-3)
     torch.testing.assert_close(result["flow"], network(image, flow))

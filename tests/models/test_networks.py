@@ -14,10 +14,9 @@ from movos.models.embedding import DeepLabEmbedding, FastEmbedding
 from movos.models.fast import FastNetwork
 from movos.models.hub import pretrained_file
 from movos.models.layers import Normalise
-from movos.models.network import folded
-from movos.models.tmo import PaperNetwork
-from movos.models.upsampling import conv_of_upsampled, upsampled
-from movos.speed.baseline import plain_network
+from movos.models.network import OnImages
+from movos.models.tmo import PaperNetwork, conv_of_upsampled, upsampled
+from tools.bench.baseline import plain_network
 
 
 @pytest.mark.parametrize(
@@ -89,7 +88,8 @@ def test_a_folded_network_computes_the_same():
     network, image = FastNetwork("dinov2_s", pretrained=False), torch.rand(2, 3, 64, 96)
     network(image, image)  # Moves the BatchNorm statistics off their start.
     expected = network.eval()(image, image)
-    torch.testing.assert_close(folded(network)(image, image), expected, atol=1e-4, rtol=0)
+    pixels = 255 * image.permute(0, 2, 3, 1)
+    torch.testing.assert_close(OnImages(network)(pixels, pixels), (expected,), atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("size", [(14, 18), (13, 17)])

@@ -61,10 +61,7 @@ def test_seeds_that_ran_differently_are_not_averaged(tmp_path):
         add_run(tmp_path / str(seed), {"seed": str(seed)}, score, precision=precision, weights_hash=str(seed) * 64)
     assert [
         (row.label, round(row.mean("JF")), row.setup["precision"], row.setup["weights"]) for row in read_sweep(tmp_path)
-    ] == [
-        ("all seed=0,2", 60, "float32", "fast (00000000 22222222)"),
-        ("all seed=1", 60, "int8", "fast (11111111)"),
-    ]
+    ] == [("all seed=0,2", 60, "float32", "fast (00000000 22222222)"), ("all seed=1", 60, "int8", "fast (11111111)")]
 
 
 def test_only_a_tables_own_files_are_replaced(sweep, movos, tmp_path):

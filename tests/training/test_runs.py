@@ -149,7 +149,7 @@ def test_a_score_says_what_it_is_and_all_caches_follow_paths_cache(demo_weights,
 
 OWN_CLASSES = """
 from movos.flow.estimators import Dis
-from movos.models.motion_as_option import PaperNetwork
+from movos import PaperNetwork
 
 class Inverted(PaperNetwork):
     def decode(self, appearance, motion):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import Stage, box, process, save, save_all, save_palette, scene, scores
 
-from movos.data.benchmarks import FolderSet
+from movos.data.data_sets import FolderSet
 from movos.errors import MovosError
 from movos.training.evaluation import Shard, score_shard
 from movos.types import Frame
@@ -98,7 +98,7 @@ RANKS = """
 import json, os, sys, time
 from datetime import timedelta
 import numpy as np, torch
-from movos.data.benchmarks import FolderSet
+from movos.data.data_sets import FolderSet
 from movos.training.evaluation import Shard, score_shard
 from movos.types import Frame
 

@@ -1,56 +1,18 @@
-"""`movos bench`."""
+"""`movos bench`. Its code is for contributors, so it stays in the clone that movos was installed from."""
 
-import argparse
+import json
 import os
 import sys
-import tempfile
+from importlib.metadata import distribution
 from pathlib import Path
-from typing import Any
-
-from movos.cli.failures import plain_failures
-
-PARTS = ("segment", "start", "networks", "training", "scoring", "sizes", "interfaces", "best", "scaling")
-# The wheel has only these. The others are for contributors, and lie in the checkout.
-_INSTALLED_PARTS = {"segment", "start", "networks", "best"}
-_TOOL = Path(__file__).resolve().parents[3] / "tools/bench.py"
+from urllib.parse import urlparse
+from urllib.request import url2pathname
 
 
-def main(suite_class: Any = None) -> None:
-    parser = argparse.ArgumentParser("movos bench", description="Time the default paths, each beside a baseline.")
-    add = parser.add_argument
-    add("input", type=Path, nargs="?", help="a video or folder of frames (default: a generated 480p clip)")
-    add("--frames", type=int, default=48, help="how many frames to use (default: 48)")
-    add("--parts", nargs="+", choices=[*PARTS, "all"], default=PARTS[:3], help="default: segment start networks")
-    add("--size", type=int, default=384, help="the input size of the paper's networks (default: 384)")
-    add("--batch-size", type=int, default=4, help="for the training part (default: 4, and 16 in the paper)")
-    add("--device", default="auto")
-    options = parser.parse_args()
-    if options.frames < 3:
-        parser.error("timing needs --frames of 3 or more")
-    if suite_class is None and not _INSTALLED_PARTS.issuperset(options.parts):
-        if not _TOOL.is_file():
-            parser.error("these parts need a clone of movos. Run `python tools/bench.py` there, with the same options")
-        os.execv(sys.executable, [sys.executable, str(_TOOL), *sys.argv[1:]])
-
-    from movos.data.synthetic import write_sample_clip
-    from movos.io.sources import open_source
-    from movos.runtime import hardware
-    from movos.runtime.runtime import Runtime
-    from movos.speed.suite import Suite
-
-    with plain_failures(), tempfile.TemporaryDirectory() as folder:
-        clip, device = options.input or Path(folder) / "clip.mp4", Runtime(options.device).device
-        if options.input is None:
-            write_sample_clip(clip, options.frames, height=480)
-        height, width = next(open_source(clip).frames).image.shape[:2]
-        print(f"Up to {options.frames} frames of {width}x{height}, on {device} with {hardware.cores()} cores.")
-        print("The baseline is float32, eager and one frame at a time, as the official code runs.")
-        print(f"{'time':>12} {'speed':>7} {'peak':>9}")
-        suite = (suite_class or Suite)(clip, options.frames, device, options.size, options.batch_size, Path(folder))
-        for part in PARTS if "all" in options.parts else options.parts:
-            for line in getattr(suite, part)():
-                print(line, flush=True)
-
-
-if __name__ == "__main__":
-    main()
+def main() -> None:
+    origin = urlparse(json.loads(distribution("movos").read_text("direct_url.json") or "{}").get("url", ""))
+    clone = Path(url2pathname(origin.path))
+    if origin.scheme != "file" or not (clone / "tools/bench").is_dir():
+        sys.exit("movos: error: The benchmark lies in a clone of movos. Run `python -m tools.bench` in one.")
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(clone), os.environ.get("PYTHONPATH")]))
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "tools.bench", *sys.argv[1:]])

@@ -4,9 +4,8 @@ import argparse
 import os
 from typing import Any
 
-from movos.data.benchmarks import Davis, Davis2017, Fbms, LongVideos, YouTubeObjects
 from movos.data.clips import Clip
-from movos.data.data_sets import DataSet, Duts, PascalVoc
+from movos.data.data_sets import DataSet, Davis, Davis2017, Duts, Fbms, LongVideos, PascalVoc, YouTubeObjects
 from movos.errors import MovosError
 
 
@@ -19,11 +18,7 @@ def describe(data_set: DataSet[Any], expected: dict[str, int]) -> str:
     except MovosError as error:
         return f"broken: {error}"
     clips = [item for item in items if isinstance(item, Clip)]
-    found = {
-        "images": len(items),
-        "sequences": len(clips),
-        "frames": sum(len(clip.frames) for clip in clips),
-    }
+    found = {"images": len(items), "sequences": len(clips), "frames": sum(len(clip.frames) for clip in clips)}
     counts = ", ".join(f"{found[unit]} of {count} {unit}" for unit, count in expected.items())
     if all(found[unit] >= count for unit, count in expected.items()):
         return f"whole: {counts} in {data_set.root}"
@@ -32,14 +27,9 @@ def describe(data_set: DataSet[Any], expected: dict[str, int]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser("movos data", description="Show which data sets are present and whole.")
-    parser.add_argument(
-        "folder",
-        nargs="?",
-        default=os.environ.get("MOVOS_DATA", "data"),
-        type=lambda text: text.removeprefix("paths.data="),
-        help="where the data sets are, as DIR or paths.data=DIR (default: $MOVOS_DATA, else data)",
-    )
-    folder = parser.parse_args().folder
+    folder_help = "where the data sets are, as DIR or paths.data=DIR (default: $MOVOS_DATA, else data)"
+    parser.add_argument("folder", nargs="?", default=os.environ.get("MOVOS_DATA", "data"), help=folder_help)
+    folder = parser.parse_args().folder.removeprefix("paths.data=")
     voc = PascalVoc(folder)
     sets: list[tuple[DataSet[Any], dict[str, int]]] = [
         (Davis(folder, split="trainval"), {"sequences": 50, "frames": 3455}),
@@ -52,7 +42,3 @@ def main() -> None:
     ]
     for data_set, expected in sets:
         print(f"{data_set.title:<17}{describe(data_set, expected)}")
-
-
-if __name__ == "__main__":
-    main()

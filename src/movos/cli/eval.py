@@ -1,9 +1,10 @@
 """`movos eval`, and `python -m src.eval`."""
 
+from functools import partial
 from pathlib import Path
 
-from movos.cli.jobs import open_trainer
 from movos.cli.launch import launch
+from movos.cli.run_folder import open_trainer
 from movos.cli.schemas import EvalConfig
 from movos.cli.staleness import data_cache
 from movos.parts import build
@@ -28,9 +29,7 @@ def run(config: EvalConfig, folder: Path, record: RunRecord | None) -> None:
         runs.evaluate(trainer, module, data, scored)
 
 
-def main() -> None:
-    launch("eval")
-
+main = partial(launch, "eval")
 
 if __name__ == "__main__":
     main()

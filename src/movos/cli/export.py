@@ -4,7 +4,7 @@ import argparse
 import re
 from pathlib import Path
 
-from movos.cli.failures import plain_failures
+from movos.cli.main import plain_failures
 from movos.cli.segment import add_config_options
 from movos.config import MethodConfig, TtaConfig, compose
 from movos.errors import MovosError
@@ -24,7 +24,7 @@ def main() -> None:
     add("--weights", default="fast", metavar="W", help="your own weights, or an authors' checkpoint (default: fast)")
     add("--protocol", default="selection", help="flow, image, or another of the six (default: selection)")
     add("--frame", type=frame_size, default=(480, 854), help="the shape that it suits best (default: 854x480)")
-    add_config_options(parser)
+    add_config_options(add)
     add("--overwrite", action="store_true", help="replace an existing file")
     options = parser.parse_args()
 
@@ -45,7 +45,3 @@ def main() -> None:
 
         with replacing(output, options.overwrite) as scratch:
             export(model, pipeline.protocol, options.frame, scratch)
-
-
-if __name__ == "__main__":
-    main()

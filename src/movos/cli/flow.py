@@ -1,5 +1,7 @@
 """`movos flow`: fills the flow cache ahead of a run. Stopped at any point, it goes on where it was."""
 
+from functools import partial
+
 from movos.cli.launch import launch
 from movos.cli.schemas import FlowConfig
 from movos.cli.staleness import data_cache
@@ -15,9 +17,4 @@ def run(config: FlowConfig) -> None:
     print(f"Computed {computed} flow images, and {len(frames) - computed} were already there, in {flows.folder}")
 
 
-def main() -> None:
-    launch("flow", run)
-
-
-if __name__ == "__main__":
-    main()
+main = partial(launch, "flow", run)

@@ -13,7 +13,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from movos.cli import jobs, run_folder
+from movos.cli import run_folder
 from movos.cli.config_source import register_config_source
 from movos.cli.migration import restore_defaults, use_public_names
 from movos.cli.overrides import as_typed, with_path_quoted
@@ -55,11 +55,11 @@ def launch(command: str, job: Callable[[Any], None] | None = None) -> None:
                 typed = typed_config(config, command)
                 check_own_keys(config, command, as_typed(settings))
                 check_parts(asdict(typed))
-                with jobs.own_cache(typed.paths):
+                with run_folder.own_cache(typed.paths):
                     job(typed)
             else:
                 _claim(config, folder, record)
-                jobs.execute(config, folder, command)
+                run_folder.execute(config, folder, command)
 
     with explained_failures(command):
         _check_group_overrides(sys.argv[1:])

@@ -1,8 +1,16 @@
 """The `movos` command. It imports a command only to run it, so `--help` is instant."""
 
 import argparse
+import io
+import re
 import runpy
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+
+from movos.errors import MovosError, printable
 
 COMMANDS = {
     "segment": "find the main object in a video, a folder of frames or an image",
@@ -30,5 +38,33 @@ def main() -> None:
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="see `movos COMMAND --help`")
     command = parser.parse_args(sys.argv[1:2]).command
     del sys.argv[1]
-    # Lightning starts the other DDP ranks by running the main module again, so the command must be that module.
-    runpy.run_module(f"movos.cli.{command}", run_name="__main__", alter_sys=True)
+    if command == "segment":
+        # As Ctrl-C does, a plain kill then removes the unfinished file.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if command in {"train", "eval", "resume"}:
+        # Lightning starts the other DDP ranks by running the main module again, so the command must be that module.
+        runpy.run_module(f"movos.cli.{command}", run_name="__main__", alter_sys=True)
+    else:
+        import_module(f"movos.cli.{command}").main()
+
+
+@contextmanager
+def plain_failures() -> Iterator[None]:
+    """Where the user can fix the cause, a command ends with one message and a non-zero exit."""
+    # A name that the output's encoding lacks, as in a pipe on Windows, is no reason to fail.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        yield
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except Exception as error:
+        # Hydra wraps what a job raises.
+        cause: BaseException | None = error
+        while cause is not None and not isinstance(cause, MovosError | OSError):
+            cause = cause.__cause__
+        if cause is None:
+            raise
+        # A DataLoader puts its worker's traceback before the message.
+        message = re.split(r"movos\.errors\.\w+: ", str(cause))[-1].strip()
+        sys.exit(f"movos: error: {printable(message)}")

@@ -25,7 +25,7 @@ def stored_config(folder: Path) -> DictConfig:
         if "backbone" in config:
             config["backbone"]["_target_"] = "movos.create_backbone"
         if config.get("flow", {}).get("_target_") == "movos.flow.estimators.paper_estimator":
-            config["flow"] = _paper_flow(config["flow"]["pretrained"])
+            config["flow"] = _choice("flow", "dis" if config["flow"]["pretrained"] is False else "raft")
     migrated = OmegaConf.create(config)
     use_public_names(migrated)
     return migrated
@@ -47,12 +47,7 @@ def restore_defaults(config: DictConfig, folder: Path, record: RunRecord, flow: 
         config.precision = stored_config(folder).precision if (folder / CONFIG).is_file() else precision
     if flow == "paper" and OmegaConf.select(config, "backbone.pretrained") is False:
         with open_dict(config):
-            config.flow = _paper_flow(False)
-
-
-def _paper_flow(pretrained: object) -> Any:
-    """`flow=paper` was DIS in a run from scratch."""
-    return _choice("flow", "dis" if pretrained is False else "raft")
+            config.flow = _choice("flow", "dis")  # What `flow=paper` was in a run from scratch.
 
 
 def _choice(group: str, name: str) -> Any:

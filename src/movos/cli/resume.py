@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from movos.cli import jobs
+from movos.cli import run_folder
 from movos.cli.launch import launch
 from movos.cli.migration import stored_config
 from movos.cli.overrides import quoted
@@ -34,7 +34,7 @@ def main() -> None:
         if record is None or not (folder / CONFIG).is_file():
             raise MovosError(f"{folder} holds no run or sweep to go on with. Start it with its own command.")
         os.chdir(record.directory)
-        jobs.execute(stored_config(folder), folder, record.command)
+        run_folder.execute(stored_config(folder), folder, record.command)
 
 
 if __name__ == "__main__":

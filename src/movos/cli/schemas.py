@@ -12,9 +12,10 @@ from omegaconf import MISSING, DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from movos.cli.failures import plain_failures
+from movos.cli.main import plain_failures
 from movos.cli.overrides import as_typed
-from movos.config import MethodConfig, TrackerConfig, check_at_least, explained, not_chosen, validate
+from movos.conf import CONFIG_FOLDER
+from movos.config import CrfConfig, MethodConfig, TrackerConfig, check_at_least, explained, validate
 from movos.errors import MovosError
 from movos.parts import Part, check_part, flattened, no_such_option, parameters_of
 
@@ -51,12 +52,7 @@ class FlowConfig:
 
 @dataclass
 class EvalConfig(MethodConfig):
-    """
-    Args:
-        precision: only float32 gives the same scores on every machine.
-        stride: the test sees one frame in this many. For quick comparisons, not for reporting.
-        table: the key in published.toml of the figures that `movos table` puts beside ours.
-    """
+    """docs/configuration.md explains each option. Only float32 gives the same scores on every machine."""
 
     precision: str = "float32"
     seed: int = 0
@@ -71,19 +67,11 @@ class EvalConfig(MethodConfig):
         super().__post_init__()
         check_at_least(0, self, "", "seed")
         check_at_least(1, self, "", "stride")
-        for group in ("benchmark", "logger"):
-            if (part := getattr(self, group)) and "_target_" not in part:
-                raise not_chosen(f"{group}.{next(iter(part))}")
 
 
 @dataclass
 class TrainConfig(EvalConfig):
-    """
-    Args:
-        weights: start from these, with a fresh optimiser.
-        resume: go on with the run that wrote this checkpoints/last.ckpt.
-        size: of the training examples, and by default of the test's input.
-    """
+    """`weights` are a start with a fresh optimiser, and `resume` is a run's last.ckpt. `size` is the examples'."""
 
     weights: str | None = None
     backbone: Part | None = field(default_factory=lambda: {"name": None, "pretrained": None})
@@ -94,6 +82,8 @@ class TrainConfig(EvalConfig):
 
     def __post_init__(self) -> None:
         check_at_least(1, self, "", "size")
+        if self.backbone and self.backbone.get("_target_") == "movos.create_backbone" and not self.backbone["name"]:
+            raise MovosError("backbone.name has no default. Add backbone.name=VALUE.")
         super().__post_init__()
 
 
@@ -115,7 +105,12 @@ def register_schemas() -> None:
     store = ConfigStore.instance()
     # These stay open: the top level for keys that interpolations read, and a tracker for its own class's arguments.
     for command, schema in SCHEMAS.items():
-        store.store(f"{command}_schema", _open(schema))
+        node = _open(schema)
+        # A group that is not chosen is absent, since OmegaConf fails on an override below a None.
+        for group in [key for key, value in as_typed(node).items() if value is None and (CONFIG_FOLDER / key).is_dir()]:
+            del node[group]
+        store.store(f"{command}_schema", node)
+    store.store("schema", CrfConfig, group="crf")
     store.store("schema", _open(TrackerConfig), group="tracker")
 
 

@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from movos.cli.failures import plain_failures
+from movos.cli.main import plain_failures
 from movos.io.masks import READINGS
 from movos.metrics.scoring import SCORINGS
 
@@ -13,22 +13,12 @@ def main() -> None:
     parser = argparse.ArgumentParser("movos score", description="Score masks with J and F. Files are paired by name.")
     parser.add_argument("predictions", type=Path, help="a folder of masks, or of sequences of masks")
     parser.add_argument("truth", type=Path, help="the same for the true masks")
-    parser.add_argument(
-        "--protocol",
-        choices=SCORINGS,
-        default="davis16",
-        help="davis16 (default) leaves out a sequence's first and last frame, davis17 also scores each object apart, "
-        "late_objects does so from where each first shows, nonempty counts the frames with an object, "
-        "and all counts all",
-    )
+    protocol_help = "the frames and objects that count (default: davis16, which leaves out the first and last frame)"
+    parser.add_argument("--protocol", choices=SCORINGS, default="davis16", help=protocol_help)
     parser.add_argument("--only-predicted", action="store_true", help="leave out sequences that have no prediction")
+    kind_help = "what their grey levels mean: ids (255 is void), binary (all but 0) or soft (128 and above)"
     for option in ("--predicted-masks", "--true-masks"):
-        parser.add_argument(
-            option,
-            choices=READINGS,
-            default="auto",
-            help="what their grey levels mean: ids (255 is void), binary (all but 0) or soft (128 and above)",
-        )
+        parser.add_argument(option, choices=READINGS, default="auto", help=kind_help)
     parser.add_argument("--json", action="store_true", help="print fractions as JSON, with each frame's J and F")
     options = parser.parse_args()
 
@@ -42,7 +32,3 @@ def main() -> None:
         print(json.dumps(report))
     else:
         print_report(report)
-
-
-if __name__ == "__main__":
-    main()

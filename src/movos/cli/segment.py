@@ -2,16 +2,15 @@
 
 import argparse
 import os
-import signal
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from movos.cli.failures import plain_failures
+from movos.cli.main import plain_failures
 from movos.errors import BrokenInputError, MovosError, printable
 
 if TYPE_CHECKING:
@@ -22,62 +21,33 @@ if TYPE_CHECKING:
 _FOR_THE_COMMAND = {"inputs", "output", "style", "mask", "mask_frame", "overwrite"}
 
 
-def add_config_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--set",
-        dest="overrides",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="any option of a method, as `movos eval` takes it, such as tta=flip. It can be repeated",
-    )
-    parser.add_argument("--config-dir", type=Path, metavar="DIR", help="a folder with your own config groups")
+def add_config_options(add: Callable[..., object]) -> None:
+    overrides_help = "any option of a method, as `movos eval` takes it, such as tta=flip. It can be repeated"
+    add("--set", dest="overrides", action="append", default=[], metavar="KEY=VALUE", help=overrides_help)
+    add("--config-dir", type=Path, metavar="DIR", help="a folder with your own config groups")
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("movos segment", description="Find the main object and write its masks.")
+    parser = argparse.ArgumentParser("movos segment", description="Find or track objects, and write their masks.")
     add = parser.add_argument
     add("inputs", type=Path, nargs="+", metavar="INPUT", help="a video, a folder of frames or one image")
-    add(
-        "-o",
-        "--output",
-        required=True,
-        metavar="OUT",
-        help="a folder, a video (.mp4, .mov, .mkv, .webm) or an image (.png, .jpg). With several inputs: a folder, "
-        "or a path with {name} in it",
-    )
-    add(
-        "--as",
-        dest="style",
-        choices=("masks", "soft", "overlay", "cutout"),
-        help="what to write (default: overlay for a video, else masks)",
-    )
+    output_help = "a folder, .mp4, .mov, .mkv, .webm, .png or .jpg. For several inputs: a folder, or a path with {name}"
+    add("-o", "--output", required=True, metavar="OUT", help=output_help)
+    styles = ("masks", "soft", "overlay", "cutout")
+    add("--as", dest="style", choices=styles, help="what to write (default: overlay for a video, else masks)")
     add("--preset", default="fast", help="fast (default), or best, which is more accurate and several times slower")
     add("--weights", metavar="W", help="your own weights, or an authors' checkpoint")
-    add(
-        "--mask",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="track the objects that this mask marks. Repeat it for more objects or more frames",
-    )
-    add(
-        "--mask-frame",
-        type=int,
-        action="append",
-        default=[],
-        metavar="N",
-        help="the marked frame, from 0, for all masks or for each in turn "
-        "(default: the one that the mask is named after, or else the first)",
-    )
+    mask_help = "track the objects that this mask marks. Repeat it for more objects or more frames"
+    add("--mask", type=Path, action="append", default=[], metavar="FILE", help=mask_help)
+    frame_help = "the marked frame, from 0, for all masks or for each in turn (default: by the mask's name, or else 0)"
+    add("--mask-frame", type=int, action="append", default=[], metavar="N", help=frame_help)
     add("--crf", help="unary, pairwise or higher_order: refine the masks, or propagate --mask, with the CRF")
     add("--protocol", default="selection", help="flow, image, or another of the six (default: selection)")
     add("--flow", help="dis or raft (default: what the weights were trained with)")
     add("--device", default="auto", help="such as cpu or cuda:1 (default: a GPU if there is one)")
     add("--precision", default="auto", help="float32, bfloat16 or int8 (default: the fastest that the hardware has)")
     add("--engine", default="auto", help="torch, or cuda_graphs (default: OpenVINO on an x86 CPU, else torch)")
-    add_config_options(parser)
+    add_config_options(add)
     add("--overwrite", action="store_true", help="replace existing files, and remove an earlier run's masks")
     return parser.parse_args()
 
@@ -105,9 +75,7 @@ def plan_outputs(options: argparse.Namespace) -> "dict[Path, Output | BrokenInpu
         output = Output(source, place, options.style, options.overwrite, is_folder)
         if len(options.inputs) > 1 and "{name}" not in options.output:
             if output.suffix:
-                raise MovosError(
-                    f"Several inputs need a folder, or a pattern such as -o 'out/{{name}}{output.suffix}'."
-                )
+                raise MovosError(f"Several inputs need a folder, or a pattern: 'out/{{name}}{output.suffix}'.")
             if not output.is_one_image:
                 output = replace(output, path=place / name, is_folder=True)
         plan[path] = output
@@ -191,9 +159,3 @@ def main() -> None:
                 failures.append(str(error))
         if failures:
             raise MovosError(" ".join(failures))
-
-
-if __name__ == "__main__":
-    # As Ctrl-C does, a plain kill then removes the unfinished file.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    main()

@@ -10,8 +10,7 @@ from movos.errors import MovosError
 from movos.files import fingerprint
 from movos.models.weights import weights_path
 from movos.parts import build, flattened
-from movos.sweeps.inputs import Input, code_hash
-from movos.sweeps.records import CHECKPOINTS, RunRecord
+from movos.sweeps.records import CHECKPOINTS, Input, RunRecord, code_hash
 
 _FILE_OPTIONS = ("weights", "resume", "backbone.pretrained", "flow.weights", "crf.refiner", "crf.embedding")
 # The groups that training does not read.

@@ -16,7 +16,7 @@ from hydra.errors import HydraException
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
-from movos.cli.failures import plain_failures
+from movos.cli.main import plain_failures
 from movos.cli.overrides import as_typed
 from movos.cli.run_folder import essential, holder
 from movos.errors import MovosError

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from movos.cli.failures import plain_failures
+from movos.cli.main import plain_failures
 from movos.errors import MovosError
 from movos.files import file_hash, read_json, replacing, write_json, write_text
 
@@ -20,7 +20,7 @@ def main() -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace files that `movos table` did not write")
     options = parser.parse_args()
 
-    from movos.sweeps import formats, plots
+    from movos.sweeps import formats
     from movos.sweeps.rows import read_sweep
 
     with plain_failures():
@@ -33,9 +33,9 @@ def main() -> None:
             return
         folder = options.output or options.folders[0] / "table"
         forms = {"table.md": formats.to_markdown, "table.csv": formats.to_csv, "table.tex": formats.to_latex}
-        drawn = {"scores.png": plots.plot_rows(rows, next(iter(figures), "JF"))}
+        drawn = {"scores.png": formats.plot_rows(rows, next(iter(figures), "JF"))}
         if selecting := next((run for row in rows for run in row.runs if run.details.get("selection")), None):
-            drawn["confidence.png"] = plots.plot_confidence(selecting)
+            drawn["confidence.png"] = formats.plot_confidence(selecting)
         names, own = [*forms, *drawn], _own_files(folder, is_default=not options.output)
         taken = [name for name in names if (folder / name).exists() and name not in own]
         if taken and not options.overwrite:
@@ -61,7 +61,3 @@ def _own_files(folder: Path, is_default: bool) -> set[str]:
     # movos 0.2.0 kept no list, but its CSV shows by its heading.
     is_ours = is_default and "table.csv" in present and (folder / "table.csv").read_bytes().startswith(b"run,status")
     return present if is_ours else set()
-
-
-if __name__ == "__main__":
-    main()

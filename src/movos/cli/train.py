@@ -1,10 +1,11 @@
 """`movos train`, and `python -m src.train`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from movos.cli.jobs import open_trainer
 from movos.cli.launch import launch
+from movos.cli.run_folder import open_trainer
 from movos.cli.schemas import TrainConfig
 from movos.cli.staleness import data_cache
 from movos.config import InferenceConfig
@@ -27,9 +28,7 @@ def run(config: TrainConfig, folder: Path, record: RunRecord | None) -> None:
     if not (config.flow and config.trainer):
         raise MovosError("Training needs a flow and a trainer. Choose one of each.")
     if config.resume and Path(config.resume).suffix != ".ckpt":
-        raise MovosError(
-            "resume= takes a last.ckpt. For a run's folder, use `movos resume`. For weights, use weights=."
-        )
+        raise MovosError("resume= takes a last.ckpt. Use `movos resume` for a folder, and weights= for weights.")
     runs.seed(config.seed)
     flow, benchmark = build_part(config.flow, "flow", FlowEstimator), build(config.benchmark)
     cache, max_steps = data_cache(config), config.trainer["max_steps"]
@@ -90,9 +89,7 @@ def _configured_network(config: TrainConfig, **changes: Any) -> Any:
     return build(network | {"_recursive_": False}, **accepted_by(network["_target_"], **changes))
 
 
-def main() -> None:
-    launch("train")
-
+main = partial(launch, "train")
 
 if __name__ == "__main__":
     main()

@@ -1,4 +1,4 @@
-"""Random crops, colours and fields. Everything is drawn from the generator that is passed in."""
+"""Random crops, colours and fields, all drawn from the generator that is passed in."""
 
 import cv2
 import numpy as np

@@ -12,9 +12,8 @@ import numpy as np
 from movos.errors import MovosError
 from movos.files import fingerprint
 from movos.imaging import resize_mask
-from movos.io.images import images_by_stem
+from movos.io.images import check_same_start, images_by_stem
 from movos.io.masks import MaskReader, read_object_ids
-from movos.io.numbering import check_same_start
 
 
 @dataclass(frozen=True)

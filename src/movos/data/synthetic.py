@@ -14,8 +14,6 @@ from movos.files import fingerprint
 from movos.flow.fields import pixel_grid
 from movos.io.image_writer import write_mask
 from movos.io.images import write_image
-from movos.io.sources import open_source
-from movos.io.video_writer import write_video
 from movos.metrics.scoring import SCORINGS
 
 # Raise this when a change to the code changes what a scene looks like.
@@ -101,8 +99,3 @@ def _texture(size: tuple[int, int], saturation: int, rng: np.random.Generator) -
     hsv = noise * [6, 15, 25] + [rng.uniform(0, 180), saturation, rng.uniform(110, 200)]
     hsv[..., 0] %= 180
     return cv2.cvtColor(hsv.clip(0, 255).astype(np.uint8), cv2.COLOR_HSV2RGB)
-
-
-def write_sample_clip(path: Path, frames: int = 48, height: int = 360) -> None:
-    source = open_source(image for image, _ in draw_scene(frames, height, np.random.default_rng(0)))
-    write_video(path, source, source.frames, alpha=False)

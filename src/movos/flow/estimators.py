@@ -61,12 +61,7 @@ class FlowEstimator(ABC):
 
 @dataclass(frozen=True)
 class Dis(FlowEstimator):
-    """OpenCV's dense inverse search.
-
-    Args:
-        longest_side: frames are shrunk to this size first.
-        remove_camera: flow images show only the motion that the camera's does not explain.
-    """
+    """OpenCV's dense inverse search, at `longest_side`. With `remove_camera`, flow images omit the camera's motion."""
 
     name: ClassVar[str] = "dis"
     longest_side: int | None = None

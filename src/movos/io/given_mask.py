@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from movos.errors import MovosError
+from movos.io.images import index_named
 from movos.io.masks import decode_mask, look_of, to_levels
-from movos.io.numbering import index_named
 from movos.io.painted import NOISE, PHOTOGRAPH, border, ids_of_colours, is_photograph, painted_ids
 from movos.rendering import VOID
 from movos.types import Prompt, Source

@@ -135,7 +135,5 @@ def masks_by_stem(folder: Path) -> dict[str, Path]:
     masks = images_by_stem(folder)
     for path in list_files(folder, _OTHER_FORMATS):
         if path.stem[-1].isdecimal() and path.stem not in masks:
-            raise MovosError(
-                f"{path} is named like a mask, but masks cannot be read from {path.suffix}. Save it as PNG."
-            )
+            raise MovosError(f"{path} is named like a mask, but its format is not read. Save it as PNG.")
     return masks

@@ -11,9 +11,8 @@ from filelock import FileLock, Timeout
 from movos.colours import RGB, from_ycbcr
 from movos.errors import MovosError
 from movos.files import fingerprint, list_files, suffixes
+from movos.io import images
 from movos.io.image_writer import is_signed, is_untouched_result, write_result
-from movos.io.images import IMAGE_SUFFIXES, UNREAD_IMAGE_SUFFIXES, VIDEO_SUFFIXES, colour_profile, to_srgb
-from movos.io.numbering import frame_name, index_named
 from movos.io.video_writer import ALPHA_ENCODINGS, ENCODINGS, write_video
 from movos.parallel import ordered_map
 from movos.rendering import cut_out
@@ -22,9 +21,9 @@ from movos.types import Frame, SegmentedFrame, Source
 _WORKERS = 2
 _IMAGES = (".png", ".jpg", ".jpeg")
 # A name that ends in any of these is meant as a file. Others, such as `masks.v2`, are folders.
-_FILE_SUFFIXES = IMAGE_SUFFIXES.union(
-    UNREAD_IMAGE_SUFFIXES,
-    VIDEO_SUFFIXES,
+_FILE_SUFFIXES = images.IMAGE_SUFFIXES.union(
+    images.UNREAD_IMAGE_SUFFIXES,
+    images.VIDEO_SUFFIXES,
     suffixes("apng svg pdf html txt csv tsv json jsonl xml yaml yml xlsx parquet zip tar tgz gz 7z wav mp3"),
     suffixes("npy npz pkl pt pth mat h5 hdf5 nii onnx safetensors"),
 )
@@ -60,7 +59,9 @@ class Output:
         """What `write` would make, replace or remove. Of a video's frames, the first stands for those to come."""
         if self.suffix:
             return [self.path]
-        own = [self.path / f"{stem}.png" for stem in [file.stem for file in self.source.files] or [frame_name(0)]]
+        own = [
+            self.path / f"{stem}.png" for stem in [file.stem for file in self.source.files] or [images.frame_name(0)]
+        ]
         if self.is_one_image:
             return own
         present = list_files(self.path, {".png"})
@@ -115,7 +116,7 @@ class Output:
                 lock.unlink(missing_ok=True)
 
     def _is_in_the_way(self, file: Path) -> bool:
-        index = None if self.source.files else index_named(file.stem)
+        index = None if self.source.files else images.index_named(file.stem)
         # A video's count of frames is an estimate. If it is too low, writing stops at the file that is in the way.
         return is_signed(file) or (index is not None and index < (self.source.count or 10**5))
 
@@ -127,13 +128,15 @@ class Output:
 
     def _profile(self, frame: SegmentedFrame) -> bytes | None:
         shows_file = self.source.files and self.style in {"overlay", "cutout"}
-        return colour_profile(self.source.files[frame.index]) if shows_file else None
+        return images.colour_profile(self.source.files[frame.index]) if shows_file else None
 
     def _for_video(self, pair: _Pair) -> Frame:
         frame, original = pair
         timing = frame.index, frame.name, frame.time, frame.duration
         # A video cannot hold an image's colour profile.
-        if (profile := self._profile(frame)) and (converted := to_srgb(frame.render(self.style), profile)) is not None:
+        if (profile := self._profile(frame)) and (
+            converted := images.to_srgb(frame.render(self.style), profile)
+        ) is not None:
             return Frame(converted, *timing)
         if original:
             return Frame(

@@ -62,8 +62,9 @@ class SoundTrack:
             if codec in accepted and _fits(original, output) and self._is_unbroken(source, original):
                 self.packets = self._copied(output.add_stream_from_template(original))
             else:
-                surround = next((each for each in ("5.1", "7.1") if original.layout.name.startswith(each)), "stereo")
-                layout = "mono" if original.channels == 1 else surround
+                own = original.codec_context.layout
+                surround = next((each for each in ("5.1", "7.1") if own.name.startswith(each)), "stereo")
+                layout = "mono" if own.nb_channels == 1 else surround
                 self.packets = self._encoded(output.add_stream(encoder, rate=_RATE, layout=layout))
 
     def write_until(self, time: Fraction | float) -> None:
@@ -107,9 +108,9 @@ class SoundTrack:
                 yield packet
 
     def _encoded(self, stream: Any) -> Iterator[av.Packet]:
-        written = 0
-        for samples in self._played(stream.layout):
-            frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples), "fltp", stream.layout)
+        written, layout = 0, stream.codec_context.layout
+        for samples in self._played(layout):
+            frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples), "fltp", layout)
             frame.sample_rate, frame.pts, frame.time_base = _RATE, written, Fraction(1, _RATE)
             written += frame.samples
             yield from stream.encode(frame)

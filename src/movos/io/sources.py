@@ -12,18 +12,7 @@ import numpy as np
 from PIL import Image, ImageSequence
 
 from movos.errors import MovosError
-from movos.io.images import (
-    IMAGE_SUFFIXES,
-    as_shown,
-    check_size,
-    has_16_bits,
-    images_by_stem,
-    open_image,
-    open_upright,
-    read_16_bits,
-    read_image,
-)
-from movos.io.numbering import frame_name
+from movos.io import images
 from movos.io.video_reader import open_video
 from movos.types import DEFAULT_RATE, Frame, Source
 
@@ -35,7 +24,7 @@ def open_source(source: str | os.PathLike[str] | Iterable[Any] | Source) -> Sour
     if not isinstance(source, str | os.PathLike):
         is_one_image = isinstance(source, Image.Image) or getattr(source, "shape", ())[2:] == (3,)
         arrays = enumerate([source] if is_one_image else source)
-        frames = _untimed((frame_name(index), *_checked(array, index)) for index, array in arrays)
+        frames = _untimed((images.frame_name(index), *_checked(array, index)) for index, array in arrays)
         reopen = partial(open_source, source) if isinstance(source, Sequence | np.ndarray) else None
         return Source(frames, is_live=not isinstance(source, Sized), reopen=reopen)
     # Frames are read later, when a program such as Hydra may have changed the working directory.
@@ -46,35 +35,33 @@ def open_source(source: str | os.PathLike[str] | Iterable[Any] | Source) -> Sour
 def _open_path(path: Path) -> Source:
     if not path.exists():
         raise MovosError(f"There is no file or folder at {path}. Check the path.")
-    if path.is_file() and path.suffix.lower() not in IMAGE_SUFFIXES:
+    if path.is_file() and path.suffix.lower() not in images.IMAGE_SUFFIXES:
         return open_video(path)
     if path.is_file() and (count := _animation_length(path)) > 1:
         return Source(_animation(path), count)
-    images = images_by_stem(path) if path.is_dir() else {path.stem: path}
-    if not images:
-        raise MovosError(
-            f"{path} holds no images that movos reads. Give PNG, JPEG or TIFF frames, or name videos one by one."
-        )
-    files = tuple(images.values())
-    frames = _untimed((file.stem, *as_shown(open_upright(file), file)) for file in files)
+    by_stem = images.images_by_stem(path) if path.is_dir() else {path.stem: path}
+    if not by_stem:
+        raise MovosError(f"{path} holds no images that movos reads. Give PNG or JPEG frames, or one video.")
+    files = tuple(by_stem.values())
+    frames = _untimed((file.stem, *images.as_shown(images.open_upright(file), file)) for file in files)
     return Source(frames, len(files), files, originals=partial(_originals, files), is_deep=_is_deep(files))
 
 
 def _originals(files: Iterable[Path]) -> Iterator[Frame]:
-    return _untimed((file.stem, read_16_bits(file), None) for file in files)
+    return _untimed((file.stem, images.read_16_bits(file), None) for file in files)
 
 
 def _is_deep(files: tuple[Path, ...]) -> bool:
     """Cameras for science store 8 to 12 bits in 16 without saying so, and the frames then look black."""
-    if not has_16_bits(files[0]):
+    if not images.has_16_bits(files[0]):
         return False
-    if all(read_image(file).max() < 16 for file in files) and read_16_bits(files[0]).any():
+    if all(images.read_image(file).max() < 16 for file in files) and images.read_16_bits(files[0]).any():
         raise MovosError(f"{files[0]} has 16 bits, but no frame uses more than 12, so all look black. Brighten them.")
     return True
 
 
 def _animation_length(path: Path) -> int:
-    with open_image(path) as image:
+    with images.open_image(path) as image:
         # The further images in a phone's JPEG or HEIC are previews and depth maps.
         return getattr(image, "n_frames", 1) if image.format not in {"MPO", "HEIF"} else 1
 
@@ -82,26 +69,26 @@ def _animation_length(path: Path) -> int:
 def _animation(path: Path) -> Iterator[Frame]:
     """An animated PNG, WebP or AVIF, or a TIFF of several pages."""
     time = Fraction(0)
-    with open_image(path) as opened:
+    with images.open_image(path) as opened:
         for index, page in enumerate(ImageSequence.Iterator(opened)):
-            image, alpha = as_shown(page, path)
+            image, alpha = images.as_shown(page, path)
             duration = Fraction(round(page.info.get("duration", 0)), 1000) or 1 / DEFAULT_RATE
-            yield Frame(image, index, frame_name(index), time, duration, alpha)
+            yield Frame(image, index, images.frame_name(index), time, duration, alpha)
             time += duration
 
 
-def _untimed(images: Iterable[tuple[str, np.ndarray, np.ndarray | None]]) -> Iterator[Frame]:
-    for index, (name, image, alpha) in enumerate(images):
+def _untimed(decoded: Iterable[tuple[str, np.ndarray, np.ndarray | None]]) -> Iterator[Frame]:
+    for index, (name, image, alpha) in enumerate(decoded):
         yield Frame(image, index, name, index / DEFAULT_RATE, 1 / DEFAULT_RATE, alpha)
 
 
 def _checked(array: Any, index: int) -> tuple[np.ndarray, np.ndarray | None]:
     if isinstance(array, Image.Image):
-        image, alpha = as_shown(array, f"Frame {index}")
+        image, alpha = images.as_shown(array, f"Frame {index}")
     else:
         # A copy, because cameras fill the same buffer again while this frame waits for the next.
         image, alpha = np.array(array, order="C"), None
     if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
         raise MovosError(f"Frame {index} is {image.dtype} of shape {image.shape}. Give (height, width, 3) uint8 RGB.")
-    check_size(image.shape[0], image.shape[1], f"Frame {index}")
+    images.check_size(image.shape[0], image.shape[1], f"Frame {index}")
     return image, alpha

@@ -16,10 +16,8 @@ import numpy as np
 
 from movos.colours import SCREEN, YCGCO, Converter, over_black
 from movos.errors import BrokenInputError, printable
-from movos.io.container import continuous_packets, open_container, start_time, stores_shown_times
-from movos.io.damage import DamageWatch
-from movos.io.images import check_size
-from movos.io.numbering import frame_name
+from movos.io.container import DamageWatch, continuous_packets, open_container, start_time, stores_shown_times
+from movos.io.images import check_size, frame_name
 from movos.types import DEFAULT_RATE, Frame, Source
 
 log = logging.getLogger(__name__)
@@ -47,13 +45,13 @@ def open_video(path: Path) -> Source:
         stream = next((each for each in moving if each is best), moving[0])
         if stream.codec_context is None:
             raise BrokenInputError(f"FFmpeg has no decoder for the video in {path}. Convert it, such as to H.264.")
-        check_size(stream.height, stream.width, path)
+        check_size(stream.codec_context.height, stream.codec_context.width, path)
         stated_rate = stream.guessed_rate or stream.average_rate or DEFAULT_RATE
         rate = Fraction(stated_rate.numerator, stated_rate.denominator)
         # The header's own count includes the frames that an edit has trimmed off.
         shown = stream.frames - sum(entry.is_discard for entry in stream.index_entries)
         count = shown or round((container.duration or 0) / av.time_base * rate) or None
-        pixels = stream.format
+        pixels = stream.codec_context.format
         is_deep = pixels is not None and pixels.components[0].bits > 8 and not pixels.has_palette
         decode = partial(_frames, path, stream.index, rate)
         return Source(decode(), count, video=path, rate=rate, originals=partial(decode, True), is_deep=is_deep)

@@ -37,16 +37,11 @@ _H264 = Encoding("libx264", "yuv420p", {"preset": "veryfast", "crf": "18"})
 _VP9_OPTIONS = {"deadline": "realtime", "cpu-used": "6", "row-mt": "1", "crf": "24", "b": "0", "lag-in-frames": "0"}
 _VP9 = Encoding("libvpx-vp9", "yuv420p", _VP9_OPTIONS, ("opus", "vorbis"), "libopus")
 ENCODINGS = {".mp4": _H264, ".m4v": _H264, ".mov": _H264, ".mkv": _H264, ".webm": _VP9}
-ALPHA_ENCODINGS = {
-    ".webm": replace(_VP9, pixels="yuva420p"),
-    # A fixed quantiser spares ProRes its slow search for a bit rate.
-    ".mov": Encoding(
-        "prores_ks",
-        "yuva444p10le",
-        {"profile": "4444", "flags": "+qscale", "global_quality": "472"},
-        ("aac", "mp3", "pcm_s16le", "pcm_s16be", "pcm_s24le", "pcm_s24be"),
-    ),
-}
+# A fixed quantiser spares ProRes its slow search for a bit rate.
+_PRORES_OPTIONS = {"profile": "4444", "flags": "+qscale", "global_quality": "472"}
+_PRORES_SOUND = ("aac", "mp3", "pcm_s16le", "pcm_s16be", "pcm_s24le", "pcm_s24be")
+_PRORES = Encoding("prores_ks", "yuva444p10le", _PRORES_OPTIONS, _PRORES_SOUND)
+ALPHA_ENCODINGS = {".webm": replace(_VP9, pixels="yuva420p"), ".mov": _PRORES}
 
 
 def write_video(path: Path, source: Source, frames: Iterable[Frame], alpha: bool, overwrite: bool = True) -> int:
@@ -103,26 +98,27 @@ class _PictureTrack:
     def __init__(self, output: av.container.OutputContainer, encoding: Encoding, rate: Fraction) -> None:
         self.output = output
         self.stream = cast(av.VideoStream, output.add_stream(encoding.codec, rate=rate, options=encoding.options))
-        self.stream.pix_fmt = encoding.pixels
-        self.stream.time_base = self.stream.codec_context.time_base = _TIME_BASE
+        self.encoder = self.stream.codec_context
+        self.encoder.pix_fmt = encoding.pixels
+        self.stream.time_base = self.encoder.time_base = _TIME_BASE
         self.shape: tuple[int, ...] | None = None
         self.durations: dict[int | None, int] = {}
 
     def write(self, frame: Frame) -> None:
         coded = self._coded(frame)
         # ProRes takes its tags from each frame, and the other codecs and the container from the stream.
-        to_tag: list[Any] = [coded] if self.shape else [coded, self.stream.codec_context]
+        to_tag: list[Any] = [coded] if self.shape else [coded, self.encoder]
         for tagged in to_tag:
             tagged.colorspace, tagged.color_range = frame.colours.matrix or BT709, _LIMITED_RANGE
             tagged.color_primaries, tagged.color_trc = frame.colours.primaries, frame.colours.transfer
         if self.shape is None:
-            self.shape, self.stream.height, self.stream.width = frame.image.shape, coded.height, coded.width
+            self.shape, self.encoder.height, self.encoder.width = frame.image.shape, coded.height, coded.width
         coded.pts, coded.time_base = round(frame.time / _TIME_BASE), _TIME_BASE
         self.durations[coded.pts] = round(frame.duration / _TIME_BASE)
         self.encode(coded)
 
     def _coded(self, frame: Frame) -> av.VideoFrame:
-        picture, pixels = frame.image, self.stream.pix_fmt
+        picture, pixels = frame.image, self.encoder.pix_fmt
         if picture.dtype == np.uint16:
             if frame.colours.matrix == RGB:
                 picture = np.dstack([to_ycbcr(picture[..., :3], BT709), picture[..., 3]])

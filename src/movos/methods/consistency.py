@@ -23,13 +23,7 @@ _FAILED_FLOW, _LEAST_AREA_RATIO, _LEAST_LEAD = 15, 0.15, 0.1
 
 
 class Agreement(NamedTuple):
-    """How the masks of two neighbouring frames compare.
-
-    Args:
-        warped_iou: their IoU, once flow has warped one onto the other.
-        is_aligned: whether the flow explains the change of the images there. If not, `warped_iou` says nothing.
-        colour_similarity: the overlap of their colour histograms, or 0 if they are aligned.
-    """
+    """The IoU of two neighbouring frames' masks after warping. Where flow fails, their colours are compared too."""
 
     warped_iou: float = 1.0
     is_aligned: bool = True

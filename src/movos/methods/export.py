@@ -10,8 +10,8 @@ from torch.nn.functional import interpolate
 
 from movos.files import replacing
 from movos.methods.tmo import input_shape, select_output
+from movos.models.network import OnImages
 from movos.models.protocols import InferenceProtocol
-from movos.models.tmo import UnderProtocol
 from movos.models.weights import Model
 
 
@@ -20,7 +20,7 @@ class WholeFrame(nn.Module):
 
     def __init__(self, model: Model, protocol: InferenceProtocol, frame: tuple[int, int]) -> None:
         super().__init__()
-        self.network, self.config = UnderProtocol(model.build(), protocol), model.inference
+        self.network, self.config = OnImages(model.build(), protocol), model.inference
         self.shape = input_shape(frame, max(self.config.size, self.config.zoom_size), self.config)
 
     def forward(self, image: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:

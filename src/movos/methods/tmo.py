@@ -11,25 +11,14 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from movos import imaging
 from movos.config import InferenceConfig, TtaConfig
 from movos.flow.estimators import FlowEstimator
-from movos.imaging import (
-    Region,
-    bounding_box,
-    fitted_shape,
-    mean_of_probabilities,
-    region_around,
-    resize,
-    sigmoid,
-    to_frame,
-    whole,
-)
 from movos.metrics.measures import expected_iou
 from movos.models.protocols import ImageOnly, InferenceProtocol
 from movos.models.weights import Model
 from movos.parallel import in_batches, ordered_map
-from movos.parts import class_name, is_ours
-from movos.runtime.program import Program, Runner
+from movos.runtime.program import Runner
 from movos.runtime.runtime import Runtime
 from movos.types import Frame, SegmentedFrame
 
@@ -81,7 +70,7 @@ def select_output(from_flow: Any, from_image: Any, config: InferenceConfig) -> C
 
 
 def input_shape(frame: tuple[int, ...], size: int, config: InferenceConfig) -> tuple[int, int]:
-    return fitted_shape(frame, size) if config.keep_aspect else (size, size)
+    return imaging.fitted_shape(frame, size) if config.keep_aspect else (size, size)
 
 
 class _Input(NamedTuple):
@@ -108,7 +97,7 @@ class TmoPredictor:
         return chain.from_iterable(batches)
 
     def _predict(self, workers: int, frames: Sequence[Frame]) -> list[SegmentedFrame]:
-        """A pass on the whole frame, and then one on a crop around the object, which small and thin ones need."""
+        """A pass on the whole frame, then one on a crop around the object, which small and thin ones need."""
         results = self._run_network(frames, self.tta.sizes or [self.config.size], workers)
         zooms = [(result, region) for result in results if (region := zoom_region(result.logits, self.config))]
         crops = self._run_network([_cropped(*zoom) for zoom in zooms], [self.config.zoom_size], workers)
@@ -125,10 +114,10 @@ class TmoPredictor:
             for each, *candidates in zip(batch, *outputs, strict=True):
                 selected, choice = self._select(candidates)
                 selected = selected[..., ::-1] if each.is_flipped else selected
-                logits[each.position].append(to_frame(selected, frames[each.position].image.shape))
+                logits[each.position].append(imaging.to_frame(selected, frames[each.position].image.shape))
                 choices.setdefault(each.position, choice)
         return [
-            frame.with_masks(mean_of_probabilities(logits[position]), **choices[position])
+            frame.with_masks(imaging.mean_of_probabilities(logits[position]), **choices[position])
             for position, frame in enumerate(frames)
         ]
 
@@ -148,7 +137,7 @@ class TmoPredictor:
 
     def _resized(self, image: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
         if self.config.keep_aspect:
-            return resize(image, shape)
+            return imaging.resize(image, shape)
         # As the official code does it: bicubic, with no antialiasing and no clipping.
         return cv2.resize(image.astype(np.float32), shape, interpolation=cv2.INTER_CUBIC)
 
@@ -157,39 +146,31 @@ class TmoPredictor:
         if len(candidates) == 1:
             return candidates[0], {}
         from_flow, from_image = candidates
-        choice = select_output(sigmoid(from_flow[None]), sigmoid(from_image[None]), self.config)
+        choice = select_output(imaging.sigmoid(from_flow[None]), imaging.sigmoid(from_image[None]), self.config)
         confidences = {"flow": choice.flow_confidence.item(), "image": choice.image_confidence.item()}
         logits, selected = (from_flow, "flow") if choice.took_flow.item() else (from_image, "image")
         return logits, {"confidence": confidences, "selected": selected}
 
     def _runner(self, protocol: InferenceProtocol, workers: int) -> Runner:
-        def build() -> Any:
-            from movos.models.tmo import UnderProtocol
-
-            return UnderProtocol(self.model.build(), protocol)
-
         with self._loading:
             if (protocol, workers) not in self._runners:
-                name = class_name(type(protocol))
-                # A graph of the user's own code is never stored, as nothing would tell when that code changes.
-                identity = (self.model.identity, name) if self.model.identity and is_ours(name) else None
-                self._runners[protocol, workers] = self.runtime.load(Program(build, identity), workers)
+                self._runners[protocol, workers] = self.runtime.load(self.model.program(protocol), workers)
             return self._runners[protocol, workers]
 
 
-def zoom_region(logits: np.ndarray, config: InferenceConfig) -> Region | None:
+def zoom_region(logits: np.ndarray, config: InferenceConfig) -> imaging.Region | None:
     """The crop for the second pass, or None if that would see no more than the first."""
     frame = np.array(logits.shape)
-    if config.zoom_size and (box := bounding_box(logits > 0)) is not None:
+    if config.zoom_size and (box := imaging.bounding_box(logits > 0)) is not None:
         object_extent = box[2:] - box[:2]
         squarer = np.maximum(object_extent, 0.6 * object_extent.max())
         extent = np.maximum(config.zoom_margin * squarer, frame.min() / 5 + 1)
         if np.minimum(extent, frame).prod() <= 0.8 * frame.prod():
-            return region_around((box[:2] + box[2:]) / 2, extent, logits.shape)
-    return whole(logits.shape) if config.zoom_size > config.size else None
+            return imaging.region_around((box[:2] + box[2:]) / 2, extent, logits.shape)
+    return imaging.whole(logits.shape) if config.zoom_size > config.size else None
 
 
-def _cropped(frame: Frame, region: Region) -> Frame:
+def _cropped(frame: Frame, region: imaging.Region) -> Frame:
     flow = frame.flow
     if flow is not None and flow.shape != frame.image.shape:
         flow = cv2.resize(flow, frame.image.shape[1::-1])

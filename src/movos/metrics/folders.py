@@ -10,9 +10,8 @@ import numpy as np
 
 from movos.errors import MovosError
 from movos.files import list_files, list_folders
-from movos.io.images import IMAGE_SUFFIXES
+from movos.io.images import IMAGE_SUFFIXES, check_same_start
 from movos.io.masks import MaskReader, masks_by_stem
-from movos.io.numbering import check_same_start
 from movos.io.painted import NOISE
 from movos.metrics.measures import region_similarity
 from movos.metrics.report import Report, build_report
@@ -36,9 +35,7 @@ def score_folders(
         flat, nested = (predictions, true_folder) if "." in predicted else (true_folder, predictions)
         raise MovosError(f"{flat} holds masks, but {nested} holds sequences. Name one sequence's folder in it.")
     if unlabelled := [name for name in predicted if name not in true and os.path.lexists(true_folder / name)]:
-        raise MovosError(
-            f"{true_folder / unlabelled[0]} holds no masks, but it has predictions. Fill it, or remove it."
-        )
+        raise MovosError(f"{true_folder / unlabelled[0]} holds no masks, but has predictions. Fill or remove it.")
     missing = [name for name in true if name not in predicted]
     if len(missing) == len(true):
         raise MovosError(f"{predictions} and {true_folder} have no sequence name in common. Check both paths.")
@@ -124,9 +121,7 @@ def _score_sequence(
 
     scores = ground_truth.score(frames())
     if missing:
-        raise MovosError(
-            f"{predictions} has no mask named {_listed(missing)}, which {true_folder} has. Masks are paired by name."
-        )
+        raise MovosError(f"{predictions} has no mask named {_listed(missing)}, which {true_folder} has.")
     if not scores:
         raise MovosError(f"Every mask in {true_folder} is empty, so this protocol scores none. Use --protocol all.")
     if unscored := [each for each in ground_truth.names() if each not in scores]:

@@ -9,7 +9,7 @@ from torchmetrics.utilities import dim_zero_cat
 
 from movos.errors import MovosError
 from movos.metrics.measures import contour_accuracy, region_similarity
-from movos.metrics.report import Report, build_report, headline
+from movos.metrics.report import build_report, headline
 
 
 class JAndF(Metric):
@@ -31,25 +31,16 @@ class JAndF(Metric):
     def update(self, prediction: Tensor, truth: Tensor, sequence: str) -> None:
         """`prediction` and `truth` are (H, W) or (T, H, W), non-zero on the object."""
         if prediction.shape != truth.shape:
-            raise ValueError(
-                f"The prediction is {tuple(prediction.shape)}, but the ground truth is {tuple(truth.shape)}."
-            )
+            raise ValueError(f"The shapes {tuple(prediction.shape)} and {tuple(truth.shape)} differ.")
         stacks = (masks.bool().reshape(-1, *truth.shape[-2:]).cpu().numpy() for masks in (prediction, truth))
         for pair in zip(*stacks, strict=True):
             row = [self.sequences.index(sequence), region_similarity(*pair), contour_accuracy(*pair)]
             self.rows.append(torch.tensor(row, dtype=torch.float32, device=self.device))
 
     def compute(self) -> dict[str, Tensor]:
-        return {name: torch.tensor(value) for name, value in headline(self._report()).items()}
-
-    def report(self) -> Report:
-        """The whole of `scores.json`. Under DDP, every rank must call this."""
-        with self.sync_context():
-            return self._report()
-
-    def _report(self) -> Report:
         if len(self.rows) == 0:
-            raise MovosError("No frame was scored: the sequences have no masks that the scoring protocol counts.")
+            raise MovosError("No frame was scored. Call update first.")
         rows = dim_zero_cat(self.rows).view(-1, 3).cpu()
         frames = {name: rows[rows[:, 0] == index, 1:].tolist() for index, name in enumerate(self.sequences)}
-        return build_report({name: pairs for name, pairs in frames.items() if pairs})
+        report = build_report({name: pairs for name, pairs in frames.items() if pairs})
+        return {name: torch.tensor(value) for name, value in headline(report).items()}

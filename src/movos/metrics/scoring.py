@@ -50,9 +50,7 @@ SCORINGS = {
 class GroundTruth:
     """One sequence's annotations, from its mask files in order, by stem. `read` gives a file's object ids.
 
-    Attributes:
-        stems: the frames that may count.
-        given_in: the frame in which each object is given, by its id. Empty where the objects are merged.
+    `stems` are the frames that may count. `given_in` has each object's first frame, unless objects are merged.
     """
 
     def __init__(

@@ -64,6 +64,6 @@ def from_tmo(state: dict[str, Tensor]) -> tuple[dict[str, Any], dict[str, Tensor
     state = rename(state, _TMO_NAMES)
     if "appearance_encoder.features.conv1.weight" in state:
         return {"backbone": "resnet101.tv_in1k"}, state
-    from movos.models.mit import from_segformer  # Imports timm, which the default preset does without.
+    from movos.models.timm_backbones import from_segformer  # Imports timm, which the default preset does without.
 
     return {"backbone": "mit_b1"}, from_segformer(state)

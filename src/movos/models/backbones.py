@@ -54,9 +54,9 @@ def _tiny(pretrained: Pretrained) -> nn.Module:
 _BY_NAME = {
     "tiny": f"{__name__}._tiny",
     "dinov2_s": f"{__name__}.Dinov2Pyramid",
-    "mit_b1": "movos.models.mit.MitB1",
+    "mit_b1": "movos.models.timm_backbones.MitB1",
 }
-_TIMM = "movos.models.timm_backbone.TimmBackbone"
+_TIMM = "movos.models.timm_backbones.TimmBackbone"
 
 
 def create_backbone(

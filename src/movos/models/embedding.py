@@ -9,7 +9,7 @@ from torch.nn.functional import adaptive_avg_pool2d, interpolate, normalize
 from movos.models.backbones import create_backbone
 from movos.models.fast import DETAIL_CHANNELS, FrozenAppearance, Upsampling
 from movos.models.hub import Pretrained
-from movos.models.network import Network, folded, to_batch
+from movos.models.network import Network
 from movos.parts import Part
 
 
@@ -71,14 +71,3 @@ class FastEmbedding(Embedding):
     def levels(self, image: Tensor) -> tuple[Tensor, Tensor]:
         stride4, stride8, coarse = self.encoder(image)
         return coarse, self.detail(self.to_stride4(self.to_stride8(coarse, stride8), stride4))
-
-
-class EmbeddingOnImages(nn.Module):
-    """Takes (B, H, W, 3) images in [0, 255]."""
-
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network = folded(network)
-
-    def forward(self, images: Tensor) -> tuple[Tensor]:
-        return (self.network(to_batch(images, next(self.parameters()))),)

@@ -43,7 +43,7 @@ def pretrained_file(pretrained: Pretrained, repository: str, filename: str = _WE
         raise MovosError(f"No pretrained weights at {given}. Fix the path, or start from backbone.pretrained=false.")
     path = hub_file(repository, filename)
     if repository in PINNED and filename == _WEIGHTS and file_hash(path) != PINNED[repository][1]:
-        path = _download(repository, filename, is_damaged=True)
+        path = _download(repository, filename, PINNED[repository][0], is_damaged=True)
     return path
 
 
@@ -51,20 +51,17 @@ def hub_file(repository: str, filename: str = _WEIGHTS) -> Path:
     """A file in the hub's cache, unread. Its folder is named after its commit."""
     from huggingface_hub import try_to_load_from_cache
 
+    revision = PINNED[repository][0] if repository in PINNED else "main"
     # Looking in the cache first keeps every later start quick, and working offline.
-    cached = try_to_load_from_cache(repository, filename, revision=_revision(repository))
-    return Path(cached) if isinstance(cached, str) else _download(repository, filename)
+    cached = try_to_load_from_cache(repository, filename, revision=revision)
+    return Path(cached) if isinstance(cached, str) else _download(repository, filename, revision)
 
 
-def _revision(repository: str) -> str:
-    return PINNED[repository][0] if repository in PINNED else "main"
-
-
-def _download(repository: str, filename: str, is_damaged: bool = False) -> Path:
+def _download(repository: str, filename: str, revision: str, is_damaged: bool = False) -> Path:
     from huggingface_hub import constants, hf_hub_download
 
     try:
-        return Path(hf_hub_download(repository, filename, revision=_revision(repository), force_download=is_damaged))
+        return Path(hf_hub_download(repository, filename, revision=revision, force_download=is_damaged))
     except Exception as error:  # The hub's client raises its HTTP library's errors as well as its own.
         raise DownloadError(
             f"Cannot download {repository} from the Hugging Face hub ({type(error).__name__}), and "

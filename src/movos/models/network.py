@@ -1,7 +1,9 @@
 """What all networks have in common."""
 
+import operator
+from collections.abc import Callable
 from inspect import Parameter, signature
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -13,11 +15,7 @@ from movos.models.layers import ConvBlock
 
 
 class Network(nn.Module):
-    """
-    Attributes:
-        role: `motion` for a motion-as-option network, and `embedding` or `refiner` for the CRF's.
-        settings: its constructor's arguments but `pretrained`, from which a weights file builds it again.
-    """
+    """`role` is that of `Model`. `settings` are the constructor's arguments but `pretrained`, which weights store."""
 
     role: ClassVar[str]
     settings: dict[str, Any]
@@ -60,12 +58,21 @@ def to_batch(images: np.ndarray | Tensor, like: Tensor) -> Tensor:
     return (batch[:, None] if batch.ndim == 3 else batch.permute(0, 3, 1, 2)).to(like.dtype) / 255
 
 
-Module = TypeVar("Module", bound=nn.Module)
+class OnImages(nn.Module):
+    """A network made ready for inference, in place, as `call(network, *inputs)` with a tuple of outputs.
 
+    Inputs of shape (B, H, W, 3) or (B, H, W) are in [0, 255]. With `has_features`, the first is a feature map instead.
+    """
 
-def folded(network: Module) -> Module:
-    """Folds BatchNorm into the convolutions, in place. The network can then no longer be trained."""
-    network.eval().requires_grad_(False)
-    for block in [module for module in network.modules() if isinstance(module, ConvBlock)]:
-        block[0], block[1] = fuse_conv_bn_eval(block[0], block[1]), nn.Identity()  # type: ignore[type-var, arg-type]
-    return network
+    def __init__(
+        self, network: nn.Module, call: Callable[..., Any] = operator.call, has_features: bool = False
+    ) -> None:
+        super().__init__()
+        self.network, self.call, self.features = network.eval().requires_grad_(False), call, int(has_features)
+        for block in [module for module in network.modules() if isinstance(module, ConvBlock)]:
+            block[0], block[1] = fuse_conv_bn_eval(block[0], block[1]), nn.Identity()  # type: ignore[type-var, arg-type]
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        images = [to_batch(each, next(self.parameters())) for each in inputs[self.features :]]
+        outputs = self.call(self.network, *inputs[: self.features], *images)
+        return (outputs,) if isinstance(outputs, Tensor) else tuple(outputs)

@@ -8,10 +8,7 @@ if TYPE_CHECKING:
 
 
 class InferenceProtocol(ABC):
-    """
-    Attributes:
-        needs_flow: if False, no flow is computed, and the protocol gets the image in its place.
-    """
+    """Unless it `needs_flow`, no flow is computed, and it gets the image in flow's place."""
 
     needs_flow = True
 

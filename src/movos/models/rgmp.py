@@ -9,7 +9,7 @@ from torch.nn.functional import interpolate
 from movos.errors import MovosError
 from movos.models.backbones import create_backbone
 from movos.models.hub import Pretrained
-from movos.models.network import Network, to_batch
+from movos.models.network import Network
 
 
 def _upsampled(features: Tensor, factor: int = 2) -> Tensor:
@@ -96,15 +96,3 @@ class Rgmp(Network):
         stem = resnet.conv1(self.encoder.normalise(image)) + self.mask_stem(mask)
         features = resnet.maxpool(resnet.bn1(stem).relu())
         return [features := resnet[f"layer{stage}"](features) for stage in (1, 2, 3, 4)]
-
-
-class RgmpOnImages(nn.Module):
-    """Takes a (B, H, W, 3) image and its (B, H, W) mask in [0, 255]. To refine, it also takes the reference."""
-
-    def __init__(self, network: Rgmp, is_reference: bool) -> None:
-        super().__init__()
-        self.network, self.is_reference = network, is_reference
-
-    def forward(self, image: Tensor, mask: Tensor, *reference: Tensor) -> tuple[Tensor]:
-        inputs = [to_batch(each, next(self.parameters())) for each in (image, mask)]
-        return (self.network.encode_reference(*inputs) if self.is_reference else self.network(*reference, *inputs),)

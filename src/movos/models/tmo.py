@@ -4,13 +4,11 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv2d, interpolate
+from torch.nn.functional import conv2d, interpolate, linear, pad
 
 from movos.models.backbones import create_backbone
 from movos.models.hub import Pretrained
-from movos.models.network import Network, folded, to_batch
-from movos.models.protocols import InferenceProtocol
-from movos.models.upsampling import conv_of_upsampled, upsampled
+from movos.models.network import Network
 from movos.parts import Part
 
 
@@ -39,19 +37,6 @@ class MotionAsOption(Network):
 
     def forward(self, image: Tensor, motion: Tensor, frozen_features: Tensor | None = None) -> Tensor:
         return self.decode(self.encode_appearance(image, frozen_features), self.encode_motion(motion))
-
-
-class UnderProtocol(nn.Module):
-    """A network made ready for inference, from (B, H, W, 3) images in [0, 255] to the protocol's outputs."""
-
-    def __init__(self, network: MotionAsOption, protocol: InferenceProtocol) -> None:
-        super().__init__()
-        self.network, self.protocol = folded(network), protocol
-
-    def forward(self, image: Tensor, flow: Tensor) -> tuple[Tensor, ...]:
-        like = next(self.parameters())
-        outputs = self.protocol(self.network, to_batch(image, like), to_batch(flow, like))
-        return (outputs,) if isinstance(outputs, Tensor) else tuple(outputs)
 
 
 class PaperNetwork(MotionAsOption):
@@ -90,9 +75,6 @@ class Attention(nn.Module):
 
 
 class DecodingBlock(nn.Module):
-    # False gives the same result the paper's way, which is slower.
-    blends_at_low_resolution = True
-
     def __init__(self, channels: int, width: int, coarsest: bool) -> None:
         super().__init__()
         self.project = _conv(channels, width, 1)
@@ -103,12 +85,10 @@ class DecodingBlock(nn.Module):
         features = self.project(level).relu()
         if coarser is None:
             blended = self.blend(features)
-        elif self.blends_at_low_resolution:
+        else:  # The paper enlarges `coarser` and convolves both together, which gives the same more slowly.
             for_level, for_coarser = self.blend.weight.chunk(2, dim=1)
             blended = conv2d(features, for_level, self.blend.bias, padding=1)
             blended = blended + conv_of_upsampled(coarser, for_coarser, level.shape[2:])
-        else:
-            blended = self.blend(torch.cat([features, interpolate(coarser, level.shape[2:], mode="bicubic")], dim=1))
         return self.attention(blended.relu())
 
 
@@ -129,3 +109,38 @@ class AttentionDecoder(nn.Module):
 
     def forward(self, levels: list[Tensor]) -> Tensor:
         return self.class_logits(levels).diff(dim=1)
+
+
+def upsampled(planes: Tensor, factor: int) -> Tensor:
+    """Equals `interpolate(planes, scale_factor=factor, mode="bicubic")`, as matrix products, which are faster."""
+    down, across = (_enlargement(side, factor * side, planes) for side in planes.shape[2:])
+    return down @ planes @ across.T
+
+
+def conv_of_upsampled(coarse: Tensor, kernel: Tensor, size: Sequence[int]) -> Tensor:
+    """Equals `conv2d(interpolate(coarse, size, mode="bicubic"), kernel, padding=1)`, in two fifths of the products.
+
+    Both steps are linear. So each of the nine taps mixes the channels at the low resolution, and one matrix for
+    each axis then enlarges, shifts and adds them.
+    """
+    batch, _, height, width = coarse.shape
+    down, across = (_shifted_enlargements(*sides, coarse) for sides in zip((height, width), size, strict=True))
+    pixels, across = coarse.permute(0, 2, 3, 1), across.permute(1, 2, 0).flatten(1)
+    rows = [
+        across @ linear(pixels, taps.flatten(0, 1)).reshape(batch * height, 3 * width, -1)
+        for taps in kernel.permute(2, 3, 0, 1)
+    ]
+    enlarged = down.transpose(0, 1).flatten(1) @ torch.cat([row.view(batch, height, -1) for row in rows], dim=1)
+    return enlarged.view(batch, size[0], size[1], -1).permute(0, 3, 1, 2)
+
+
+def _shifted_enlargements(short: int, long: int, like: Tensor) -> Tensor:
+    """(3, long, short): bicubic enlarging along one axis, as seen by the taps before, at and after each place."""
+    padded = pad(_enlargement(short, long, like), (0, 0, 1, 1))
+    return torch.stack([padded[:-2], padded[1:-1], padded[2:]])
+
+
+def _enlargement(short: int, long: int, like: Tensor) -> Tensor:
+    return interpolate(torch.eye(short, device=like.device)[None, None], (long, short), mode="bicubic")[0, 0].to(
+        like.dtype
+    )

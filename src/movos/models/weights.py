@@ -6,6 +6,7 @@ Opening one imports no torch until its network is built, which a compiled graph 
 import copy
 import hashlib
 import json
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -17,7 +18,9 @@ from movos.config import InferenceConfig
 from movos.errors import MovosError
 from movos.files import file_hash, replacing
 from movos.flow.estimators import Dis, FlowEstimator, Raft, estimator_from
-from movos.parts import accepted_by, class_name, is_ours, locate
+from movos.models.protocols import InferenceProtocol
+from movos.parts import Part, accepted_by, class_name, is_ours, locate
+from movos.runtime.program import Program
 
 if TYPE_CHECKING:
     from movos.models.network import Network
@@ -66,6 +69,18 @@ class Model:
         identity = None if _has_own_code(kind, network.settings) else digest.hexdigest()
         return cls(kind, network.role, flow, inference, lambda: copy.deepcopy(network).cpu(), identity)
 
+    def program(self, call: Any = operator.call, has_features: bool = False, is_opaque: bool = False) -> Program:
+        """The network on uint8 images, for a runtime. `call` and `has_features` are those of `OnImages`."""
+
+        def build() -> Any:
+            from movos.models.network import OnImages
+
+            return OnImages(self.build(), call, has_features)
+
+        # A graph of the user's own code is never stored, as nothing would tell when that code changes.
+        name = class_name(type(call)) if isinstance(call, InferenceProtocol) else f"movos.{call.__name__}"
+        return Program(build, (self.identity, name) if self.identity and is_ours(name) else None, is_opaque)
+
 
 def kind_of(network: type) -> str:
     name = class_name(network)
@@ -86,20 +101,17 @@ def weights_path(source: str | Path) -> Path:
 
 
 def describe(network: "Network", flow: FlowEstimator, inference: InferenceConfig) -> str:
-    kind, trunk = kind_of(type(network)), network.frozen_trunk()
-    names_own_classes = _has_own_code(kind, network.settings) or not is_ours(class_name(type(flow)))
-    description = {
-        "format": FORMAT_VERSION if names_own_classes else 1,
-        "kind": kind,
-        "network": network.settings,
-        "trunk_from_hub": trunk is not None and trunk.from_hub,
-        "flow": flow.describe(),
-        "recipe": asdict(inference),
-    }
+    trunk = network.frozen_trunk()
     try:
-        return json.dumps(description)
+        return _as_json(kind_of(type(network)), network.settings, flow, inference, bool(trunk and trunk.from_hub))
     except TypeError as error:
         raise MovosError(f"Weights store their network's arguments, so give it plain values only ({error}).") from error
+
+
+def _as_json(kind: str, settings: Part, flow: FlowEstimator, inference: InferenceConfig, from_hub: bool = False) -> str:
+    names_own_classes = _has_own_code(kind, settings) or not is_ours(class_name(type(flow)))
+    fields = {"format": FORMAT_VERSION if names_own_classes else 1, "kind": kind, "network": settings}
+    return json.dumps(fields | {"trunk_from_hub": from_hub, "flow": flow.describe(), "recipe": asdict(inference)})
 
 
 def save_weights(path: Path, network: "Network", flow: FlowEstimator, inference: InferenceConfig) -> None:
@@ -113,11 +125,7 @@ def save_weights(path: Path, network: "Network", flow: FlowEstimator, inference:
 
 
 def open_model(source: str | Path, network: str | None = None, backbone: str | None = None) -> Model:
-    """
-    Args:
-        source: the name of shipped weights, our `.safetensors` or `.ckpt` file, or an authors' `.pth` file.
-        network, backbone: the `_target_`s that the user has named. Only these can stand for classes outside movos.
-    """
+    """From a shipped name or a file. Only the `_target_`s that the user names can stand for classes outside movos."""
     path = weights_path(source)
     if (text := _header(path)) is None:
         return _open_pickle(path, network, backbone)
@@ -154,10 +162,10 @@ def _open_pickle(path: Path, network: str | None, backbone: str | None) -> Model
     contents = read_tensors(path)
     if authors.is_tmo(contents):
         settings, state = authors.from_tmo(contents)
-        text = _authors_description("tmo", settings, Raft(), InferenceConfig(confidence="official"))
+        text = _as_json("tmo", settings, Raft(), InferenceConfig(confidence="official"))
     elif authors.is_rgmp(contents):
         settings, state = authors.from_rgmp(contents)
-        text = _authors_description("rgmp", settings, Dis(), InferenceConfig(size=640))  # As many pixels as 480p.
+        text = _as_json("rgmp", settings, Dis(), InferenceConfig(size=640))  # As many pixels as 480p.
     elif isinstance(contents.get(DESCRIPTION), str):
         text = contents[DESCRIPTION]
         state = {name.removeprefix("network."): value for name, value in contents.get("state_dict", {}).items()}
@@ -168,11 +176,6 @@ def _open_pickle(path: Path, network: str | None, backbone: str | None) -> Model
         )
     description = _Description(text, path, network, backbone)
     return Model.of(description.build(state), description.flow, description.inference)
-
-
-def _authors_description(kind: str, settings: dict[str, Any], flow: FlowEstimator, inference: InferenceConfig) -> str:
-    fields = {"kind": kind, "network": settings, "flow": flow.describe(), "recipe": asdict(inference)}
-    return json.dumps({"format": 1, "trunk_from_hub": False, **fields})
 
 
 class _Description:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from movos.files import default_cache, fingerprint, list_files, replacing
-from movos.runtime import forks, hardware
+from movos.runtime import hardware
 from movos.runtime.openvino import FLOATS, UNUSED, core, ov
 from movos.runtime.program import Engines, Program, Runner
 
@@ -41,7 +41,7 @@ class CompiledRunner:
 
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
         # A graph from before a fork would wait for threads that are gone.
-        key = forks.count(), tuple(array.shape for array in inputs)
+        key = hardware.fork_count(), tuple(array.shape for array in inputs)
         if key not in self.runners:
             with self._compiling:
                 if key not in self.runners:
@@ -53,7 +53,9 @@ class CompiledRunner:
         name = fingerprint(self.program.identity, inputs, self.in_int8, self.options[FLOATS], _environment())
         path, is_kept = default_cache() / "graphs" / f"{name}.blob", self.program.identity is not None
         # OpenVINO reuses its idle threads, which a fork has lost. With no streams, the caller's thread does the work.
-        options = self.options | {"NUM_STREAMS": "0", "INFERENCE_NUM_THREADS": 1} if forks.count() else self.options
+        options = (
+            self.options | {"NUM_STREAMS": "0", "INFERENCE_NUM_THREADS": 1} if hardware.fork_count() else self.options
+        )
         if is_kept and (stored := _read(path, options)):
             graph, precision = stored
         else:

@@ -1,8 +1,10 @@
-"""What this machine has, found without importing torch, which takes longer than a short clip does."""
+"""What this machine and this process have, found without importing torch, which takes longer than a short clip."""
 
 import os
 import platform
 import shutil
+import sys
+from functools import cache
 from pathlib import Path
 
 import cv2
@@ -35,3 +37,26 @@ def may_have_gpu() -> bool:
         or any(Path(path).exists() for path in devices)
         or bool(shutil.which("nvidia-smi"))
     )
+
+
+_forks = 0
+
+
+def fork_count() -> int:
+    """How many forks lie between this process and the one that first made a runtime."""
+    return _forks
+
+
+@cache
+def watch_forks() -> None:
+    """A forked process inherits the libraries' pools of threads, but none of the threads."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_after_fork)
+
+
+def _after_fork() -> None:
+    global _forks
+    _forks += 1
+    # OpenMP would wait for its lost threads. A DataLoader's workers do the same.
+    if "torch" in sys.modules:
+        sys.modules["torch"].set_num_threads(1)

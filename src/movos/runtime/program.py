@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -41,12 +41,8 @@ class Program:
 
 # The engines and precisions that have computed something. Runners add to it.
 Engines = set[tuple[str, str]]
-
-
-class Runner(Protocol):
-    """Any number of threads may call it."""
-
-    def __call__(self, *inputs: Buffer) -> list[Buffer]: ...
+# From input buffers to output buffers. Any number of threads may call it.
+Runner = Callable[..., list[Buffer]]
 
 
 def relative_error(found: np.ndarray, expected: np.ndarray) -> float:

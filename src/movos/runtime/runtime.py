@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from movos.errors import MovosError
-from movos.runtime import forks, hardware
+from movos.runtime import hardware
 from movos.runtime.program import Engines, Program, Runner
 
 PRECISIONS = ("auto", "float32", "bfloat16", "int8")
@@ -29,7 +29,7 @@ class Runtime:
         for name, choices in (("precision", PRECISIONS), ("engine", ENGINES)):
             if getattr(self, name) not in choices:
                 raise MovosError(f"Unknown {name} {getattr(self, name)!r}. Choose from {', '.join(choices)}.")
-        forks.watch()
+        hardware.watch_forks()
         device = "cpu"
         if self.device != "cpu" and (self.device != "auto" or hardware.may_have_gpu()):
             from movos.runtime.devices import choose_device

@@ -15,8 +15,7 @@ import yaml
 from movos.errors import MovosError
 from movos.files import natural_key, read_json
 from movos.metrics.report import Report, headline
-from movos.sweeps.inputs import Input, code_hash
-from movos.sweeps.records import CONFIG, DETAILS, RUN, SCORES, SWEEP, WEIGHTS, RunRecord, SweepRecord
+from movos.sweeps.records import CONFIG, DETAILS, RUN, SCORES, SWEEP, WEIGHTS, Input, RunRecord, SweepRecord, code_hash
 
 # What every table says of its scores. Seeds share a row only if all of it but the weights is the same.
 SETUP = ("sequences", "stride", "weights", "engine", "precision")

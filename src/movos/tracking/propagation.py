@@ -30,12 +30,9 @@ class Crop(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Keyframe:
-    """A prompt as the tracker knows it.
+    """A prompt as the tracker knows it. `box` lies around all that was prompted in its frame.
 
-    Args:
-        box: around all that was prompted in that frame.
-        mask: a user's mask, which is that frame's result as it is. Without one, the tracker predicts that frame too.
-        crop: the frame's features, which that prediction can reuse.
+    A user's `mask` is that frame's result. Without one, the tracker predicts that frame too, and reuses `crop`.
     """
 
     object_id: int
@@ -94,11 +91,9 @@ def merge_masks(frame: Frame, masks: Sequence[ObjectMask]) -> SegmentedFrame:
 
 
 class Propagation:
-    """One pass after some objects, which share a search region. It starts next to the first of `keyframes`.
+    """One pass after some objects, which share a search region. It starts at the first of `keyframes`.
 
-    Attributes:
-        banks: each object's memory bank. Its first keyframe is its main reference.
-        predictions: all that the tracker gave for each object in the latest frame.
+    `banks` holds each object's memory bank, and `predictions` all that the tracker gave for it in the latest frame.
     """
 
     def __init__(self, tracker: Tracker, margin: float, keyframes: Sequence[Keyframe]) -> None:

@@ -86,7 +86,7 @@ class LastCheckpoint(ModelCheckpoint):
 
 
 class StepMonitor(Callback):
-    """Seeds each step, stops at a loss that is not finite, and logs the rate and the throughput."""
+    """Seeds each step, stops at SIGTERM or at a loss that is not finite, and logs the rate and the throughput."""
 
     def __init__(self, log_every: int) -> None:
         self.seed, self.log_every = torch.initial_seed(), log_every
@@ -113,20 +113,15 @@ class StepMonitor(Callback):
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._restart_clock()
+        # Lightning's own handler waits for the end of the batch, and a whole evaluation is one batch here.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+        if trainer.received_sigterm:
+            signal.raise_signal(signal.SIGTERM)
+
+    on_validation_start = on_test_start = on_train_start
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._restart_clock()
 
     def _restart_clock(self) -> None:
         self.samples, self.start = 0, time.perf_counter()
-
-
-class StopOnSigterm(Callback):
-    """Lightning's own handler waits for the end of the batch, and a whole evaluation is one batch here."""
-
-    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
-        if trainer.received_sigterm:
-            signal.raise_signal(signal.SIGTERM)
-
-    on_validation_start = on_test_start = on_train_start

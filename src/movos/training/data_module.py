@@ -9,9 +9,8 @@ import torch
 from pytorch_lightning import LightningDataModule, Trainer
 from torch.utils.data import DataLoader
 
-from movos.data.benchmarks import split_held_out
 from movos.data.clips import Clip
-from movos.data.data_sets import Stills, Videos
+from movos.data.data_sets import Stills, Videos, split_held_out
 from movos.data.flow_cache import FlowCache
 from movos.data.overlap import check_apart
 from movos.errors import MovosError

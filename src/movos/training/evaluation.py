@@ -1,6 +1,7 @@
 """Running a pipeline on one rank's share of a benchmark, and gathering the scores of all ranks."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -44,24 +45,19 @@ class Shard:
 
 @dataclass
 class ClipRecord:
-    """`seconds` went on `frames` frames, with reading and scoring. The lists say what selection did in each `frame`."""
+    """`seconds` went on `frames` frames, with reading and scoring. `selection` holds lists, as in `details.json`."""
 
     scores: FrameScores = field(default_factory=dict)
     frames: int = 0
     seconds: float = 0.0
-    frame: list[int] = field(default_factory=list)
-    flow: list[float] = field(default_factory=list)
-    image: list[float] = field(default_factory=list)
-    took_image: list[bool] = field(default_factory=list)
+    selection: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
     overlay: np.ndarray | None = None
 
     def note(self, frame: int, result: SegmentedFrame) -> None:
         self.frames += 1
         if result.selected:
-            self.frame.append(frame)
-            self.flow.append(result.confidence["flow"])
-            self.image.append(result.confidence["image"])
-            self.took_image.append(result.selected == "image")
+            for key, value in {"frame": frame, **result.confidence, "took_image": result.selected == "image"}.items():
+                self.selection[key].append(value)
 
 
 @dataclass(frozen=True)
@@ -71,18 +67,11 @@ class Outcome:
 
     def details(self) -> dict[str, Any]:
         """The whole of `details.json`."""
-        records = list(self.records.values())
-        choices = [choice for record in records for choice in record.took_image]
+        selections = {name: record.selection for name, record in self.records.items() if record.selection}
+        choices = [choice for each in selections.values() for choice in each["took_image"]]
         # A median, since each rank's first clip may have waited for the compiler.
-        return {
-            "fps": median_high(record.frames / record.seconds for record in records),
-            "image_share": fmean(choices) if choices else None,
-            "selection": {
-                name: {key: getattr(record, key) for key in ("frame", "flow", "image", "took_image")}
-                for name, record in self.records.items()
-                if record.frame
-            },
-        }
+        fps = median_high(record.frames / record.seconds for record in self.records.values())
+        return {"fps": fps, "image_share": fmean(choices) if choices else None, "selection": selections}
 
 
 def segment_clip(

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pytorch_lightning.loggers import Logger, WandbLogger
 from pytorch_lightning.utilities import rank_zero_only
 
@@ -84,20 +85,13 @@ def show_outcome(logger: WandbLogger, outcome: Outcome) -> None:
     run, setup = logger.experiment, outcome.report["setup"]
     scores = [[name, *headline(each).values(), *setup.values()] for name, each in sequences.items()]
     tables = {"test/sequences": wandb.Table(["sequence", *headline(outcome.report), *setup], scores)}
-    panels: dict[str, Any] = {
-        **tables,
-        "test/overlays": [
-            wandb.Image(each.overlay, caption=name) for name, each in records if each.overlay is not None
-        ],
-    }
-    if selecting := {name: each for name, each in records if each.frame}:
-        panels["test/confidence"] = wandb.plot.line_series(
-            [each.frame for each in selecting.values()],
-            [[image - flow for image, flow in zip(each.image, each.flow, strict=True)] for each in selecting.values()],
-            keys=list(selecting),
-            title="Confidence: image minus flow",
-            xname="frame",
-        )
+    overlays = [wandb.Image(each.overlay, caption=name) for name, each in records if each.overlay is not None]
+    panels: dict[str, Any] = {**tables, "test/overlays": overlays}
+    if selections := {name: each.selection for name, each in records if each.selection}:
+        frames = [each["frame"] for each in selections.values()]
+        leads = [np.subtract(each["image"], each["flow"]).tolist() for each in selections.values()]
+        title = "Confidence: image minus flow"
+        panels["test/confidence"] = wandb.plot.line_series(frames, leads, list(selections), title, "frame")
         tables["test/confidence_table"] = panels["test/confidence"].table
     if run.offline:
         # A table that is no file of the run yet becomes an artifact, which `wandb sync` seeks by its absolute path.

@@ -21,7 +21,7 @@ from movos.io.frame_store import FrameStore
 from movos.io.given_mask import read_given_mask
 from movos.io.image_writer import is_signed
 from movos.io.sources import open_source
-from movos.methods.crf.crf import Crf
+from movos.methods.crf.solver import Crf
 from movos.metrics.report import headline
 from movos.models.network import Network, to_batch
 from movos.models.state_dicts import read_tensors
@@ -52,16 +52,10 @@ class Optimisation:
 
 
 class BaseModule(LightningModule):
-    """Optimises one network, and runs the method that it is part of on whole videos.
+    """Optimises one network, and runs the method of `config` with it on whole videos.
 
-    Args:
-        flow, inference: stored with the network's weights.
-        config: the method of validation, test and prediction.
-        optimisation: needed only for training.
-
-    Attributes:
-        outcome, setup_of_test: after a test, the scores, and how they were computed.
-        logged_step: where the scores go in the curves, if the trainer has not done the training itself.
+    `flow` and `inference` are stored with the weights. After a test, `outcome` holds the scores, and `setup_of_test`
+    how they were computed. `logged_step` is their place in the curves, if this trainer did not do the training.
     """
 
     roles: ClassVar[tuple[str, ...]]
@@ -159,12 +153,7 @@ class BaseModule(LightningModule):
         self.setup_of_test = pipeline.other_weights() | ran
 
     def predict_step(self, batch: Any) -> Tensor:
-        """The (T, H, W) uint8 object ids of one video.
-
-        Args:
-            batch: what `Segmenter.segment` takes, a (T, H, W, 3) uint8 tensor, or `{"video": ..., "mask": ...}` with
-                the first frame's mask.
-        """
+        """The (T, H, W) uint8 ids of one video: a path, (T, H, W, 3) uint8 RGB, or `{"video": ..., "mask": ...}`."""
         video, mask = (batch["video"], batch.get("mask")) if isinstance(batch, dict) else (batch, None)
         return torch.from_numpy(np.stack([result.labels for result in self._segment(video, mask)]))
 

@@ -22,7 +22,7 @@ from movos.models.state_dicts import read_tensors
 from movos.progress import is_shown
 from movos.runtime.devices import choose_device, has_fast_bfloat16
 from movos.sweeps.records import CHECKPOINTS, DETAILS, LAST_CHECKPOINT, SCORES, WEIGHTS
-from movos.training.callbacks import BestCheckpoint, LastCheckpoint, StepMonitor, StopOnSigterm, WholeCheckpoints
+from movos.training.callbacks import BestCheckpoint, LastCheckpoint, StepMonitor, WholeCheckpoints
 from movos.training.data_module import DataModule
 from movos.training.loggers import show_outcome
 from movos.training.modules import BaseModule
@@ -30,16 +30,8 @@ from movos.training.modules import BaseModule
 _tell = rank_zero_only(logging.getLogger(__name__).info)
 # Advice that does not apply: evaluation shards clips by itself, and a run is one epoch that resumes exactly.
 _NEEDLESS_WARNINGS = (
-    "does not have many workers",
-    "DistributedSampler",
-    "smaller than the logging interval",
-    "across ranks is zero",
-    "before the epoch ended",
-    "dirpath has changed",
-    "in eval mode",
-    "LeafSpec",
-    "callbacks used to create the checkpoint",
-    "exists and is not empty",
+    "does not have many workers|DistributedSampler|smaller than the logging interval|across ranks is zero|in eval mode|"
+    "before the epoch ended|dirpath has changed|LeafSpec|callbacks used to create the checkpoint|exists and is not"
 )
 # Lightning's other modes cast the weights themselves, which are stored and tested in float32.
 _PRECISIONS = ("auto", "32-true", "bf16-mixed", "16-mixed", "32", "bf16", "16", "None")
@@ -61,7 +53,7 @@ def create_trainer(
 ) -> Trainer:
     """`options` go to Lightning's Trainer. A `precision` of auto is bf16-mixed where that is fast."""
     logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
-    warnings.filterwarnings("ignore", f"(?s).*({'|'.join(_NEEDLESS_WARNINGS)})")
+    warnings.filterwarnings("ignore", f"(?s).*({_NEEDLESS_WARNINGS})")
     if str(precision) not in _PRECISIONS:
         raise MovosError(
             f"trainer.precision={precision} cannot be used, as weights are kept in float32. "
@@ -72,12 +64,8 @@ def create_trainer(
         options["accelerator"] = "cpu"  # Lightning would take a card that torch has no kernels for.
     if precision == "auto":
         precision = "bf16-mixed" if has_fast_bfloat16(device) else "32-true"
-    callbacks: list[Any] = [
-        StepMonitor(log_every_n_steps),
-        StopOnSigterm(),
-        BestCheckpoint(folder / CHECKPOINTS),
-        LastCheckpoint(folder / CHECKPOINTS, save_every),
-    ]
+    checkpoints = BestCheckpoint(folder / CHECKPOINTS), LastCheckpoint(folder / CHECKPOINTS, save_every)
+    callbacks: list[Any] = [StepMonitor(log_every_n_steps), *checkpoints]
     try:
         return Trainer(
             default_root_dir=folder,

@@ -13,13 +13,9 @@ from movos.flow.fields import consistent, pixel_grid, remove_camera_motion
 
 _COLOUR_BINS, _DIRECTIONS = 8, 8
 # The a and b of real scenes stay near grey, so their bins cover the middle half of the range.
-_COLOUR_TABLE = np.stack(
-    [
-        np.arange(256) * _COLOUR_BINS // 256,
-        *[(np.arange(-64, 192) * _COLOUR_BINS // 128).clip(0, _COLOUR_BINS - 1)] * 2,
-    ],
-    axis=1,
-).astype(np.uint8)[None]
+_LIGHTNESS_BINS = np.arange(256) * _COLOUR_BINS // 256
+_CHROMA_BINS = (np.arange(-64, 192) * _COLOUR_BINS // 128).clip(0, _COLOUR_BINS - 1)
+_COLOUR_TABLE = np.dstack([_LIGHTNESS_BINS, _CHROMA_BINS, _CHROMA_BINS]).astype(np.uint8)
 
 
 class Edges(NamedTuple):

@@ -11,7 +11,6 @@ import numpy as np
 from movos.imaging import fitted_shape, mean_of_probabilities, resize, to_frame
 from movos.metrics.measures import region_similarity
 from movos.models.weights import Model
-from movos.runtime.program import Program
 from movos.runtime.runtime import Runtime
 from movos.tracking.propagation import Propagation, encode_prompts
 from movos.tracking.tracker import Prediction, Tracker
@@ -30,16 +29,8 @@ class Refiner(Protocol):
 
 class RgmpRefiner:
     def __init__(self, model: Model, runtime: Runtime) -> None:
-        def load(is_reference: bool) -> Any:
-            def build() -> Any:
-                from movos.models.rgmp import RgmpOnImages
-
-                return RgmpOnImages(model.build(), is_reference)
-
-            identity = model.identity and (model.identity, is_reference)
-            return runtime.load(Program(build, identity, is_opaque=is_reference))
-
-        self._encode_reference, self._refine = load(True), load(False)
+        self._encode_reference = runtime.load(model.program(_encode_reference, is_opaque=True))
+        self._refine = runtime.load(model.program(has_features=True))
         self.sizes = [round(scale * model.inference.size) for scale in model.inference.scales]
 
     def with_reference(self, frame: Frame, mask: np.ndarray) -> Refine:
@@ -47,10 +38,14 @@ class RgmpRefiner:
         references = {shape: self._encode_reference(*_resized(frame, mask, shape))[0] for shape in shapes}
 
         def refine(frame: Frame, mask: np.ndarray) -> np.ndarray:
-            outputs = [self._refine(*_resized(frame, mask, shape), each)[0] for shape, each in references.items()]
+            outputs = [self._refine(each, *_resized(frame, mask, shape))[0] for shape, each in references.items()]
             return mean_of_probabilities([to_frame(logits, frame.image.shape) for logits in outputs])
 
         return refine
+
+
+def _encode_reference(network: Any, image: Any, mask: Any) -> Any:
+    return network.encode_reference(image, mask)
 
 
 def _resized(frame: Frame, mask: np.ndarray, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
@@ -58,11 +53,9 @@ def _resized(frame: Frame, mask: np.ndarray, shape: tuple[int, int]) -> tuple[np
 
 
 class TrackerRefiner:
-    """A tracker on the whole frame. The CRF's mask only has a say in the choice among the tracker's masks.
+    """A tracker on the whole frame. The IoU with the CRF's mask, times `agreement`, helps to choose among its masks.
 
-    Args:
-        agreement: the weight of a mask's IoU with the CRF's, beside its predicted IoU.
-        window: how many of the latest frames the solver may ask about again.
+    The solver may ask again about any of the latest `window` frames.
     """
 
     def __init__(self, tracker: Tracker, agreement: float, window: int) -> None:

@@ -1,4 +1,4 @@
-"""Algorithm 1, over a video of any length: label steps on a window of frames, alternating with the refiner."""
+"""The whole CRF, and Algorithm 1: label steps on a window of frames, alternating with the refiner."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,13 +8,38 @@ import cv2
 import numpy as np
 
 from movos.config import CrfSettings
+from movos.errors import MovosError
 from movos.flow.estimators import FlowEstimator
 from movos.flow.fields import resize_flow
 from movos.imaging import limit_side, resize
 from movos.methods.crf.minimisers import graph_cut, icm
 from movos.methods.crf.pairwise import Edges, Superpixels, spatial_edges, temporal_edges
 from movos.methods.crf.refiners import Refine, Refiner
+from movos.methods.crf.unary import UnaryTerm
+from movos.tracking.timeline import Timeline
 from movos.types import Frame, SegmentedFrame
+
+
+@dataclass(frozen=True)
+class Crf:
+    """It has no `embedding` where another method gives the unary term, and no `refiner` in the first two rows."""
+
+    embedding: UnaryTerm | None
+    refiner: Refiner | None
+    flow: FlowEstimator
+    settings: CrfSettings
+
+    def propagate(self, timeline: Timeline) -> Iterator[SegmentedFrame]:
+        """Semi-supervised VOS, as in the paper: one object, whose mask in the first frame is given."""
+        prompt, *others = timeline.prompts
+        if others or prompt.frame or self.embedding is None:
+            raise MovosError("The CRF follows one object from the first frame. Without a CRF, the tracker does more.")
+        unaries = self.embedding.stream(timeline.frame_of(prompt), prompt.mask, timeline.frames.read(1))
+        yield from self.solve(unaries, first_is_given=True)
+
+    def solve(self, unaries: Iterable[SegmentedFrame], first_is_given: bool = False) -> Iterator[SegmentedFrame]:
+        return solve(unaries, self.settings, self.flow, self.refiner, first_is_given)
+
 
 # Beyond what any sum of edges can outweigh.
 _CERTAIN = 1e6
@@ -22,12 +47,9 @@ _CERTAIN = 1e6
 
 @dataclass
 class FrameGraph:
-    """One frame's part of the graph, and its variables. Logits are (H, W), at the frame's size.
+    """One frame's part of the graph. `labels` is X, by superpixel, and `refined` is Y, as (H, W) logits.
 
-    Args:
-        labels: X, one bool for each superpixel.
-        refined: Y, as logits.
-        is_fixed: its labels still act on its neighbours, but no longer change.
+    A frame that `is_fixed` still acts on its neighbours, but no longer changes.
     """
 
     frame: Frame

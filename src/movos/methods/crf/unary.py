@@ -12,9 +12,7 @@ from torch.nn.functional import normalize
 from movos.config import CrfSettings
 from movos.imaging import resize, to_frame
 from movos.methods.tmo import input_shape
-from movos.models.embedding import EmbeddingOnImages
 from movos.models.weights import Model
-from movos.runtime.program import Program
 from movos.runtime.runtime import Runtime
 from movos.tracking.tracker import ABSENT
 from movos.types import Frame, SegmentedFrame
@@ -46,7 +44,7 @@ class UnaryTerm:
 
     def __init__(self, model: Model, settings: CrfSettings, runtime: Runtime) -> None:
         self.config, self.settings = model.inference, settings
-        self._network = runtime.load(Program(lambda: EmbeddingOnImages(model.build()), model.identity))
+        self._network = runtime.load(model.program())
 
     def stream(self, first: Frame, mask: np.ndarray, later: Iterable[Frame]) -> Iterator[SegmentedFrame]:
         embedding = self._embed(first)

@@ -1,1 +1,0 @@
-"""Speed, as a ratio to a baseline that is timed in the same run."""

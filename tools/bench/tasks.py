@@ -1,0 +1,144 @@
+"""The default paths, each as users call it. All return milliseconds for a frame or a sample."""
+
+import csv
+import json
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from movos.api import Segmenter
+from movos.config import InferenceConfig, MethodConfig
+from movos.errors import MovosError
+from movos.flow.estimators import Dis
+from movos.io.outputs import Output
+from movos.io.sources import open_source
+from movos.methods.tmo import with_flow
+from movos.models.weights import Model
+from movos.pipeline import Pipeline
+from movos.types import Frame, Source
+from tools.bench.timing import milliseconds_each
+
+# The generated images that both sides of the training benchmark load.
+TRAINING_SET = {"clips": 2, "frames": 4, "count": 8, "size": 480}
+
+
+def first_frames(path: Path, count: int) -> Source:
+    source = open_source(path)
+    return replace(source, frames=islice(source.frames, count))
+
+
+def time_segment(path: Path, count: int, output: Path, options: dict[str, Any], warm_up: int, runs: int) -> float:
+    """What `movos segment` does once it has started."""
+    segmenter = Segmenter(**options)
+
+    def work(count: int = count) -> int:
+        source = first_frames(path, count)
+        return Output(source, output).write(segmenter.segment(source))
+
+    return milliseconds_each(work, runs, warm_up=lambda: work(warm_up))
+
+
+def time_stages(path: Path, count: int, output: Path, device: str) -> dict[str, float]:
+    """Each stage of `segment` by itself, on all cores. In a real run they overlap."""
+    pipeline = Pipeline(MethodConfig(), device)
+    images = [frame.image for frame in first_frames(path, count).frames]
+
+    def add_flow() -> list[Frame]:
+        return list(with_flow(open_source(images).frames, pipeline.model.flow, pipeline.runtime.workers))
+
+    frames = add_flow()
+    results = list(pipeline.predictor.stream(frames))
+    works = {
+        "decoding": lambda: sum(1 for _ in first_frames(path, count).frames),
+        "flow": lambda: len(add_flow()),
+        "network": lambda: sum(1 for _ in pipeline.predictor.stream(frames)),
+        "writing": lambda: Output(open_source(images), output).write(replace(each) for each in results),
+    }
+    return {name: milliseconds_each(work, 1) for name, work in works.items()}
+
+
+def time_paper_network(backbone: str, size: int, path: Path, device: str) -> float:
+    from movos.models.tmo import PaperNetwork
+
+    model = Model.of(PaperNetwork(backbone, False, size=size), Dis(), InferenceConfig(size, confidence="official"))
+    # A graph of random weights is not worth keeping.
+    pipeline = Pipeline(MethodConfig(), device, replace(model, identity=None))
+    image = next(open_source(path).frames).image
+    frames = [Frame(image, flow=image)] * 4 * pipeline.runtime.workers * pipeline.runtime.batch_size
+    return milliseconds_each(lambda: sum(1 for _ in pipeline.predictor.stream(frames)))
+
+
+def time_start(path: Path, output: Path, device: str) -> float:
+    """From starting the process until the first mask is on disk."""
+    times = []
+    for _ in range(3):
+        shutil.rmtree(output, ignore_errors=True)
+        began = time.perf_counter()
+        with subprocess.Popen(
+            [sys.executable, "-m", "movos", "segment", path, "-o", output, "--device", device],
+            stdout=subprocess.DEVNULL,
+        ) as run:
+            while run.poll() is None and not any(output.glob("[!.]*.png")):
+                time.sleep(0.005)
+            times.append(1000 * (time.perf_counter() - began))
+            run.kill()
+    return median(times)
+
+
+def time_api(path: Path, count: int, device: str, is_live: bool) -> float:
+    segmenter, images = Segmenter(device=device), [frame.image for frame in first_frames(path, count).frames]
+    return milliseconds_each(lambda: len([x.mask for x in segmenter.segment(iter(images) if is_live else images)]))
+
+
+def time_training(backbone: str, size: int, batch_size: int, device: str, folder: Path) -> float:
+    data = [f"data.videos.{key}={TRAINING_SET[key]}" for key in ("clips", "frames", "size")]
+    data += [f"data.stills.{key}={TRAINING_SET[key]}" for key in ("count", "size")]
+    recipe = ["+exp=tmo_mitb1", f"backbone.name={backbone}", "backbone.pretrained=false", "flow=dis", f"size={size}"]
+    brief = ["data=synthetic", "data.hold_out_every=null", "benchmark=none", "trainer.max_steps=4", "logger=csv"]
+    brief += [f"data.batch_size={batch_size}", "trainer.log_every_n_steps=1", _accelerator(device)]
+    command("train", *recipe, *brief, *data, f"paths.cache={folder}", f"hydra.run.dir={folder}/train")
+    with (folder / "train/log/metrics.csv").open() as file:
+        return 1000 / median([float(row["train/samples_per_second"]) for row in csv.DictReader(file)][1:])
+
+
+def time_evaluation(root: Path, device: str) -> float:
+    """With the flow already in the cache."""
+    options = [_accelerator(device), "precision=auto", "logger=csv"]
+    command("eval", *_folder_set(root), *options, f"hydra.run.dir={root}/eval")
+    return 1000 / json.loads((root / "eval/details.json").read_bytes())["fps"]
+
+
+def time_flow(root: Path, count: int) -> float:
+    return command("flow", *_folder_set(root), "flow=dis_steady", f"hydra.run.dir={root}/flow") / count
+
+
+def time_scoring(root: Path, count: int, with_peer: bool) -> float:
+    """Both run as commands, on the masks in `predicted` and `masks`."""
+    peer = "import sys, vos_benchmark.benchmark as peer; peer.benchmark([sys.argv[2]], [sys.argv[1]], verbose=False)"
+    arguments = ("-c", peer) if with_peer else ("-m", "movos", "score")
+    return median(_python(*arguments, root / "predicted", root / "masks") for _ in range(3)) / count
+
+
+def command(*arguments: Any) -> float:
+    return _python("-m", "movos", *arguments)
+
+
+def _python(*arguments: Any) -> float:
+    began = time.perf_counter()
+    if (result := subprocess.run([sys.executable, *arguments], capture_output=True, text=True)).returncode:
+        raise MovosError(f"A timed command failed: {result.stderr.strip().splitlines()[-1:]}")
+    return 1000 * (time.perf_counter() - began)
+
+
+def _folder_set(root: Path) -> list[str]:
+    return ["benchmark=folder", f"benchmark.root={root}", f"paths.cache={root}/cache"]
+
+
+def _accelerator(device: str) -> str:
+    return f"trainer.accelerator={device.partition(':')[0]}"
