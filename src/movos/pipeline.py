@@ -53,7 +53,7 @@ class Pipeline:
                 return timeline.track_prompts(self.tracker, self.tracking.margin)
             return self.crf.propagate(timeline)
         if self.model.role != "motion":
-            raise MovosError(f"These are {self.model.kind} weights, which follow a first mask. Give one.")
+            raise MovosError(f"These are {self.model.kind} weights, which need a first mask. Give one.")
 
         source, frames = timeline.frames.source, timeline.frames.read()
         if self.protocol.needs_flow and not source.has_flow:
@@ -121,7 +121,7 @@ def check_method(config: MethodConfig, role: str) -> None:
     if config.tracker and role != "motion":
         raise MovosError(f"The tracker does not use the CRF's {role}. Remove tracker=, or weights=.")
     if config.tracker and config.crf and config.split_tracker()[0].guide == "mask":
-        raise MovosError("Both the tracker and the CRF would follow the given mask. Remove tracker= or crf=.")
+        raise MovosError("Both the tracker and the CRF would propagate the given mask. Remove tracker= or crf=.")
     if role == "embedding" and config.crf is None:
         raise MovosError("An embedding runs inside the CRF. Add crf=unary, crf=pairwise or crf=higher_order.")
     if role == "refiner" and (config.crf is None or config.crf.refiner is None):

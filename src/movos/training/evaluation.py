@@ -112,7 +112,7 @@ def _first_with_object(clip: Clip) -> str:
     for stem, path in clip.masks.items():
         if clip.mask_reader(path).any():
             return stem
-    raise MovosError(f"Every mask of {clip.name} is empty, so there is nothing to follow. Remove the sequence.")
+    raise MovosError(f"Every mask of {clip.name} is empty, so there is nothing to track. Remove the sequence.")
 
 
 def score_shard(shard: Shard, segment: ClipSegmenter, mask_folder: Path | None) -> Outcome:
