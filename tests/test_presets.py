@@ -8,14 +8,14 @@ from movos.data.data_sets import Davis
 from movos.io.images import read_image
 from movos.metrics.measures import contour_accuracy, region_similarity
 
-# J&F in percent, in float32, on every third of the first 13 frames of `libby`, a dog behind posts and a fence.
+# J&F in percent, in float32, on every third of the first 13 frames of `libby`.
 PINNED = {
-    "fast": ({}, False, 0),
-    "best": ({"preset": "best", "overrides": ["tracker.candidates=3"]}, False, 0),
-    "mask": ({}, True, 0),
-    "unary": ({"crf": "unary"}, True, 0),
-    "pairwise": ({"crf": "pairwise"}, True, 0),
-    "higher_order": ({"crf": "higher_order"}, True, 0),
+    "fast": ({}, False, 96.62),
+    "best": ({"preset": "best", "overrides": ["tracker.candidates=3"]}, False, 96.97),
+    "mask": ({}, True, 97.50),
+    "unary": ({"crf": "unary"}, True, 86.44),
+    "pairwise": ({"crf": "pairwise"}, True, 93.54),
+    "higher_order": ({"crf": "higher_order"}, True, 96.06),
 }
 
 
@@ -29,4 +29,4 @@ def test_a_preset_keeps_its_score(options, is_prompted, expected, real_data):
     results = list(segmenter.segment(images, masks[0] if is_prompted else None))
     pairs = [(result.mask, mask) for result, mask in zip(results[1:], masks[1:], strict=True)]
     score = np.mean([[region_similarity(*pair), contour_accuracy(*pair)] for pair in pairs])
-    assert 100 * score == pytest.approx(expected, abs=0.3)
+    assert 100 * score == pytest.approx(expected, abs=0.1)
