@@ -291,3 +291,12 @@ def test_ycgco_is_read_and_a_matrix_that_cannot_be_is_named(tmp_path):
     write_raw(tmp_path / "ictcp.mkv", frame, colorspace=14)
     with pytest.raises(MovosError, match="colour matrix 14"):
         images_of(tmp_path / "ictcp.mkv")
+
+
+def test_a_border_that_the_container_hides_stays_hidden(tmp_path):
+    whole = make_video(tmp_path / "whole.mkv", IMAGES)
+    display_unit, crop_top_by_12 = bytes.fromhex("54b28104"), bytes.fromhex("54bb810c")
+    (tmp_path / "cropped.mkv").write_bytes(whole.read_bytes().replace(display_unit, crop_top_by_12, 1))
+    for full, cropped in zip(open_source(whole).frames, open_source(tmp_path / "cropped.mkv").frames, strict=True):
+        assert cropped.image.shape == full.image[12:].shape
+        assert np.abs(cropped.image.astype(int) - full.image[12:]).mean() < 2

@@ -1,6 +1,7 @@
 """Decoding a video file to the frames that a player shows."""
 
 import logging
+import struct
 from collections import deque
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
@@ -61,7 +62,7 @@ def _frames(path: Path, stream_index: int, rate: Fraction, as_originals: bool = 
     with open_container(path) as container:
         stream: Any = container.streams[stream_index]
         decoded = _every_frame(container, stream, path, rate)
-        decoded = _filtered(decoded if as_originals else _telling_of_losses(decoded, path))
+        decoded = _filtered(decoded if as_originals else _telling_of_losses(decoded, path), stream)
         if (first := next(decoded, None)) is None:
             raise BrokenInputError(f"No frame of {path} can be decoded. Is it a whole video file?")
         height, width = first.picture.height, round(first.picture.width * (stream.sample_aspect_ratio or 1))
@@ -138,8 +139,12 @@ def _telling_of_losses(frames: Iterable[_Decoded], path: Path) -> Iterator[_Deco
         yield from (frame for _, frame in run)
 
 
-def _filtered(frames: Iterable[_Decoded]) -> Iterator[_Decoded]:
+def _filtered(frames: Iterable[_Decoded], stream: Any) -> Iterator[_Decoded]:
     """Each stretch of frames of one kind goes through the FFmpeg filters that it needs, and keeps its count."""
+    # Matroska and QuickTime may hide borders that the codec still holds.
+    top, bottom, left, right = struct.unpack(
+        "<4I", stream.codec_context.coded_side_data.get("frame_cropping", bytes(16))
+    )
 
     def kind(frame: _Decoded) -> tuple[Any, ...]:
         picture, filters = frame.picture, []
@@ -147,6 +152,8 @@ def _filtered(frames: Iterable[_Decoded]) -> Iterator[_Decoded]:
             filters.append(("bwdif", "mode=send_frame"))
         if picture.colorspace == YCGCO:
             filters.append(("colorspace", "all=bt709:iall=bt709:ispace=ycgco:fast=1"))
+        if top + bottom + left + right:
+            filters.append(("crop", f"iw-{left + right}:ih-{top + bottom}:{left}:{top}:exact=1"))
         size = f"video_size={picture.width}x{picture.height}:pix_fmt={picture.format.name}:time_base=1"
         return filters, f"{size}:colorspace={picture.colorspace}:range={picture.color_range}"
 
