@@ -1,1 +1,2 @@
+sizes: []
 flip: false

@@ -14,7 +14,7 @@ from movos.io.frame_store import FrameStore
 from movos.io.given_mask import MaskLike, marked_frame, read_given_mask
 from movos.io.sources import open_source
 from movos.models.weights import weights_path
-from movos.pipeline import Pipeline, load_model
+from movos.pipeline import Pipeline, check_method, load_model
 from movos.tracking.timeline import Timeline
 from movos.types import SegmentedFrame, Source
 
@@ -68,13 +68,15 @@ class Segmenter:
         self._base = MethodConfig(str(weights or "fast"), precision=precision, engine=engine)
         choices = {"protocol": None if protocol == "selection" else protocol, "crf": crf}
         self._overrides = [f"{group}={name}" for group, name in choices.items() if name] + overrides
-        # The estimator that the weights were trained with keeps their settings.
-        classes = [each for each in overrides if each.lstrip("+").startswith(("network", "backbone"))]
-        if flow and flow != load_model(compose(classes, self._config_dir, self._base)).flow.name:
+        # If `flow` names the weights' own estimator, their settings of it hold, unless one of them is overridden.
+        keys = {each: each.lstrip("+") for each in overrides}
+        of_weights = [each for each, key in keys.items() if key.startswith(("weights", "network", "backbone"))]
+        is_tuned = any(key.startswith("flow.") for key in keys.values())
+        if flow and (is_tuned or flow != load_model(compose(of_weights, self._config_dir, self._base)).flow.name):
             self._overrides.insert(0, f"flow={flow}")
 
-        # Options of the tracker need a prompt under `fast`, but any mistake must show now.
-        is_for_prompts = not self._preset and any(each.lstrip("+").startswith("tracker.") for each in overrides)
+        # One pipeline is built now, so that bad options fail early. Under `fast`, only the prompted one has a tracker.
+        is_for_prompts = not self._preset and any(key.startswith("tracker.") for key in keys.values())
         _ = self._prompted if is_for_prompts else self._automatic
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -124,6 +126,7 @@ class Segmenter:
         elif config.crf:
             config = replace(self._compose(), weights=config.crf.embedding, network=None, backbone=None)
             model = load_model(config)
+        check_method(config, model.role)
         return Pipeline(config, self._device, model)
 
     def _compose(self, *defaults: str) -> MethodConfig:

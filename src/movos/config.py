@@ -66,13 +66,17 @@ class TtaConfig:
     sizes: list[int] = field(default_factory=list)
     flip: bool = False
 
+    def __post_init__(self) -> None:
+        if min(self.sizes, default=32) < 32:
+            raise MovosError(f"tta.sizes is {self.sizes}. Make each size 32 or more.")
+
 
 @dataclass
 class TrackerConfig:
     """The options under `tracker` that hold for any tracker. Its other keys go to the tracker's own class.
 
     Args:
-        guide: where a benchmark's prompts come from: the ground-truth `mask`, or the motion-as-option `network`.
+        guide: on a benchmark, where the prompts come from: the ground-truth `mask`, or the motion-as-option `network`.
         margin: the search region is this many times the object's size. With 0, it is the whole frame.
         window: keyframes are selected anew after this many frames.
         candidates: how many of a window's frames may become keyframes.
@@ -104,7 +108,7 @@ class CrfSettings:
 
     Args:
         words, temperature: visual words for each class, and the softmax temperature over their cosines.
-        handicap: a bias against the foreground, in cosine. As many words fit an object more closely than a background.
+        handicap: subtracted from the foreground's cosine, as K words fit an object better than a varied background.
         unary_limit: unary logits are clipped to this, so that the other terms can overrule any pixel.
         alpha: the weight of the pairwise term. With 0, there is none.
         theta_spatial, theta_temporal, sigma_colour, sigma_motion: equations 8 and 9.
@@ -281,7 +285,7 @@ def compose(overrides: Sequence[str], config_dir: Path | None = None, base: Meth
 
 
 def keep_only_class_names(config: Any, overrides: Sequence[str]) -> None:
-    """Outside training, a network's and a backbone's arguments come from the weights file."""
+    """Outside training, a network's and a backbone's arguments come from the weights, so only `_target_` is kept."""
     for key in (each.lstrip("+").partition("=")[0] for each in overrides):
         if key.startswith(("network.", "backbone.")) and not key.endswith("._target_"):
             raise MovosError(f"{key} would have no effect, as the weights file sets it. Remove it.")
@@ -295,10 +299,10 @@ def _read_choice(group: str, name: str, folders: Sequence[Path]) -> Any:
     """The file `GROUP/NAME.yaml`, over the files of the same group that its `defaults` name."""
     from omegaconf import OmegaConf
 
-    files = {path.stem: path for folder in reversed(folders) for path in sorted((folder / group).glob("*.yaml"))}
+    files = {path.stem: path for folder in folders for path in sorted((folder / group).glob("*.yaml"))}
     if name not in files:
         raise MovosError(f"Unknown {group} {name!r}. Choose from {', '.join(files)}.")
     own: Any = OmegaConf.load(files[name])
     # `schema` has no file: validation fills in its defaults.
-    parents = [str(each) for each in own.pop("defaults", []) if each not in ("_self_", "schema")]
-    return OmegaConf.merge({}, *(_read_choice(group, parent, folders) for parent in parents), own)
+    order = dict.fromkeys(str(each) for each in [*own.pop("defaults", []), "_self_"] if each != "schema")
+    return OmegaConf.merge({}, *(own if each == "_self_" else _read_choice(group, each, folders) for each in order))

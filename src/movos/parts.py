@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from inspect import Parameter, signature
 from itertools import accumulate
+from types import NoneType
 from typing import Any, get_args, get_origin
 
 from movos.errors import MovosError
@@ -48,12 +49,9 @@ _AT_LEAST_ONE = {"size", "width", "frames", "save_every", "log_every_n_steps", "
 def locate(target: str) -> Any:
     """The class or the function that a `_target_` names."""
     try:
-        return pkgutil.resolve_name(target)
+        return pkgutil.resolve_name(str(target))
     except (ImportError, AttributeError, ValueError) as error:
-        name = target.rpartition(".")[2]
-        is_moved = is_ours(target) and name in PUBLIC_NAMES and target != f"movos.{name}"
-        fix = f"Use movos.{name}" if is_moved else "Check the name, and that PYTHONPATH has it"
-        raise MovosError(f"Cannot import {target} ({error}). {fix}.") from error
+        raise MovosError(f"Cannot import {target} ({error}). Check the name, and that PYTHONPATH has it.") from error
 
 
 def is_ours(target: str) -> bool:
@@ -76,7 +74,13 @@ def build(part: Part | None, /, **arguments: Any) -> Any:
     if part.get("_recursive_", True):
         own, positional = _build_nested(own), _build_nested(positional)
     call = partial(locate(part["_target_"]), *positional, **own | arguments)
-    return call if part.get("_partial_") else call()
+    if part.get("_partial_"):
+        return call
+    for name, parameter in list(parameters_of(part["_target_"]).items())[len(positional) :]:
+        is_variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        if parameter.default is parameter.empty and not is_variadic and name not in call.keywords:
+            raise MovosError(f"{part['_target_']} needs the argument {name}. Give it beside the _target_.")
+    return call()
 
 
 def _build_nested(value: Any) -> Any:
@@ -116,9 +120,9 @@ def check_part(part: Part, key: str, also_known: Collection[str] = ()) -> None:
         types = get_args(annotation) or (annotation,)
         if (int not in types and float not in types) or str in types:
             continue
-        if isinstance(value, str):
-            raise MovosError(f"{key}.{name} is the text {value!r}. Give a number, such as 2 or 0.5, with no quotes.")
-        least = int(name in _AT_LEAST_ONE)
+        if isinstance(value, str) or (value is None and NoneType not in types):
+            raise MovosError(f"{key}.{name} is {value!r}. Give a number, such as 2 or 0.5, with no quotes.")
+        least = 1 if name in _AT_LEAST_ONE else 0
         if (is_ours(target) or name == "lr") and isinstance(value, int | float) and value < least:
             raise MovosError(f"{key}.{name} is {value}. Make it {least} or more.")
 

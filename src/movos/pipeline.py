@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from movos.config import CrfConfig, MethodConfig
+from movos.config import CrfConfig, MethodConfig, TrackerConfig
 from movos.errors import MovosError
 from movos.files import file_hash
 from movos.flow.estimators import FlowEstimator
@@ -14,7 +14,7 @@ from movos.methods.keyframes import track_main_object
 from movos.methods.tmo import TmoPredictor, with_flow
 from movos.models.protocols import InferenceProtocol
 from movos.models.weights import Model, open_model, weights_path
-from movos.parts import Part, accepted_by, build, check_part
+from movos.parts import Part, accepted_by, build, check_part, parameters_of
 from movos.runtime.runtime import Runtime
 from movos.tracking.sam2 import Sam2Tracker
 from movos.tracking.timeline import Timeline
@@ -44,7 +44,7 @@ class Pipeline:
         return self.model.role != "motion" or bool(self.tracking and self.tracking.guide == "mask")
 
     @property
-    def links_frames(self) -> bool:
+    def is_temporal(self) -> bool:
         return bool(self.tracking or self.config.crf)
 
     def __call__(self, timeline: Timeline) -> Iterator[SegmentedFrame]:
@@ -59,7 +59,7 @@ class Pipeline:
         if self.protocol.needs_flow and not source.has_flow:
             workers = 1 if source.is_live else self.runtime.workers
             frames = with_flow(frames, self.model.flow.on(self.runtime.device), workers)
-        results = self.predictor.stream(frames, read_ahead=self.links_frames or not source.is_live)
+        results = self.predictor.stream(frames, read_ahead=self.is_temporal or not source.is_live)
         if self.tracking:
             results = track_main_object(timeline, results, self.tracker, self.tracking)
         return self.crf.solve(results) if self.config.crf else results
@@ -71,6 +71,8 @@ class Pipeline:
     @cached_property
     def tracker(self) -> Tracker:
         _, part = self.config.split_tracker()
+        if taken := vars(TrackerConfig()).keys() & parameters_of(part["_target_"]).keys():
+            raise MovosError(f"tracker.{min(taken)} is an option of all trackers. Rename your tracker's argument.")
         return build_part(part, "tracker", Tracker, **accepted_by(part["_target_"], runtime=self.runtime))
 
     @cached_property
@@ -95,7 +97,7 @@ class Pipeline:
         return Crf(embedding, refiner, model.flow.on(runtime.device), config.settings)
 
     def other_weights(self) -> dict[str, str]:
-        """Those of the tracker and the CRF, for a score's setup. Given masks, the tracker takes the network's place."""
+        """Names and hashes of the tracker's and the CRF's weights, for scores.json."""
         setup, crf = dict[str, str](), self.config.crf
         if self.tracking:
             setup |= weights_setup(*self.tracker.weights(), key="weights" if self.needs_prompts else "tracker")

@@ -31,7 +31,7 @@ def test_the_api_leaves_hydra_and_lightning_alone():
         (["src.train", "+data.batchsize=2"], r"batchsize"),
         (["src.train", "backbone=timm"], r"backbone\.name"),
         (["src.train", "+exp=finetune"], r"Add data\.videos\.root=VALUE"),
-        (["src.train", "optimisation.optimizer.lr='0,001'"], r"lr is the text '0,001'"),
+        (["src.train", "optimisation.optimizer.lr='0,001'"], r"lr is '0,001'"),
         (["src.train", "optimisation.optimizer=sgd"], r"optimizer is the text 'sgd', but it holds options"),
         (["src.train", "exp=demo"], r"with a plus: \+exp=demo"),
         (["src.eval", "stride=two"], r"stride cannot be used: .*'two'"),

@@ -10,7 +10,7 @@ from support import FIXTURES, SMALL, assert_same_weights, logged, save_all, scen
 
 from movos import read_sweep
 from movos.config import InferenceConfig
-from movos.files import file_hash, write_json
+from movos.files import file_hash, write_json, write_text
 from movos.flow.estimators import Dis
 from movos.models.rgmp import Rgmp
 from movos.models.weights import open_model, save_weights
@@ -159,3 +159,28 @@ def test_sweeps_of_0_2_0_open_and_go_on_with_their_defaults(demo_weights, movos,
     assert [row.status for row in read_sweep("train", "eval")] == ["2 finished", "1 finished", "1 finished"]
     assert [yaml.safe_load(path.read_text())["precision"] for path in tmp_path.glob("*/?/config.yaml")] == ["auto"] * 4
     assert open_model("train/1/weights.safetensors").flow == Dis()
+
+
+OWN_FILES_OF_0_2_0 = {
+    "backbone/own": "name: tiny\npretrained: false\n",
+    "tta/own": "_target_: movos.inference.predictor.Augmentation\nsizes: [64]\nflip: true\n",
+    "crf/own": "_target_: movos.inference.crf_predictor.Crf\nsettings: {_target_: movos.crf.settings.CrfSettings}\n",
+    "tracker/own": "_target_: movos.tracking.settings.TrackerSettings\nguide: network\nsize: 224\nreferences: 1\n",
+}
+
+
+def test_a_sweep_of_0_2_0_still_composes_from_its_own_files_and_overrides(movos, tmp_path):
+    for name, text in OWN_FILES_OF_0_2_0.items():
+        write_text(tmp_path / f"own/{name}.yaml", text + "recent: 1\n" * name.startswith("tracker"))
+    options = ["--config-dir", "own", "-m", "+exp=demo", *(name.replace("/", "=") for name in OWN_FILES_OF_0_2_0)]
+    options += [
+        "+tracker.window=6",
+        "protocol.name=image",
+        "data.examples.views._target_=movos.data.varied_views.VariedViews",
+    ]
+    options += [*SMALL[:2], "data.hold_out_every=null", "benchmark=none", "trainer.max_steps=0", "logger=csv"]
+    write_json(tmp_path / "sweep/sweep.json", {"command": "train", "arguments": options, "directory": ".", "jobs": []})
+    movos("resume", "sweep")
+    config = yaml.safe_load((tmp_path / "sweep/0/config.yaml").read_text())
+    assert (config["protocol"], config["tracker"]["window"]) == ({"_target_": "movos.ImageOnly"}, 6)
+    assert state("sweep")[0] == "1 finished"

@@ -237,5 +237,8 @@ def test_several_masks_keep_their_ids_and_colours_and_those_without_take_a_free_
     assert joined((left, 0), (right, 0)) == [(0, 1, 100), (0, 2, 100)]
     assert joined((left, 0), (right, 5)) == [(0, 1, 100), (5, 1, 100)]
     assert joined((left, 0), (save_palette(tmp_path / "one.png", right), 0)) == [(0, 1, 100), (0, 2, 100)]
+    red_file = save(tmp_path / "r.png", red)
+    assert joined((right, 0), (red_file, 0), (red_file, 3)) == [(0, 1, 100), (0, 2, 100), (3, 1, 100)]
+    assert joined((red_file, 0), (red_file, 0)) == [(0, 1, 100)]
     assert joined((3 * left, 0), (3 * right, 0)) == [(0, 3, 200)]
     assert joined((save(tmp_path / "r.png", red), 0), (save(tmp_path / "b.png", blue), 5)) == [(0, 1, 100), (5, 2, 100)]

@@ -8,8 +8,7 @@ from movos.config import TrackerConfig
 from movos.imaging import bounding_box
 from movos.io.frame_store import FrameStore
 from movos.io.sources import open_source
-from movos.methods.consistency import flow_consistency
-from movos.methods.keyframes import most_consistent, track_main_object
+from movos.methods.keyframes import flow_consistency, most_consistent, track_main_object
 from movos.metrics.measures import region_similarity
 from movos.tracking.propagation import search_region
 from movos.tracking.timeline import Timeline

@@ -65,6 +65,15 @@ def test_objects_are_added_on_any_frames_and_removed_again(can_reopen, sam):
     assert np.array_equal(timeline.frames[3].image, images[3])
 
 
+def test_an_object_can_be_kept_out_of_the_frames_before_its_prompt(sam):
+    image, labels = Stage(objects=2).frame((70, 70), (270, 120))
+    timeline = timeline_of(sam, [image] * 3)
+    timeline.add(frame=2, object=2, mask=labels == 2)
+    timeline.add(frame=0, object=3, mask=labels == 1)
+    timeline.tracks_backwards = False
+    assert [result.ids for result in timeline.propagate()] == [[3], [3], [2, 3]]
+
+
 def test_a_later_mask_is_obeyed_and_tracked_from_there(sam):
     stage = Stage(objects=2)
     images, labels = zip(*(stage.frame((70 + 8 * t, 70), (270 - 8 * t, 120)) for t in range(4)), strict=True)

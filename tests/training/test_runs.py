@@ -11,6 +11,7 @@ from movos.data.synthetic import SyntheticStills
 from movos.files import file_hash
 from movos.flow.estimators import Dis
 from movos.models.backbones import create_backbone
+from movos.models.tmo import PaperNetwork
 from movos.models.weights import open_model
 from movos.runtime.hardware import is_x86
 
@@ -159,6 +160,11 @@ class Still(Dis):
     def field(self, first, second):
         return 0 * super().field(first, second)
 """
+
+
+def test_a_forward_that_the_test_would_pass_over_is_refused():
+    with pytest.raises(MovosError, match="overrides forward"):
+        type("Own", (PaperNetwork,), {"forward": lambda self, image, motion: image})
 
 
 def test_the_class_that_the_config_names_runs(demo_weights, movos, tmp_path, monkeypatch):

@@ -38,7 +38,7 @@ def main() -> None:
             raise MovosError(f"{output} does not end in .onnx. Name the output so.")
         if output.exists() and not options.overwrite:
             raise MovosError(f"{output} exists. Choose another output, or replace it with --overwrite.")
-        if model.role != "motion" or pipeline.links_frames or pipeline.config.tta != TtaConfig():
+        if model.role != "motion" or pipeline.is_temporal or pipeline.config.tta != TtaConfig():
             raise MovosError("Only a motion-as-option network can be exported, with no tracker, CRF or TTA.")
 
         from movos.methods.export import export

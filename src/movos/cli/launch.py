@@ -1,6 +1,7 @@
 """Starting a Hydra command: one run, or a sweep of them."""
 
 import os
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
@@ -10,20 +11,22 @@ from typing import Any, cast
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from movos.cli import run_folder
 from movos.cli.config_source import register_config_source
-from movos.cli.migration import restore_defaults, use_public_names
-from movos.cli.overrides import as_typed, with_path_quoted
-from movos.cli.schemas import check_own_keys, check_parts, explained_failures, register_schemas, typed_config
+from movos.cli.migration import migrated, restore_defaults
+from movos.cli.schemas import as_typed, check_own_keys, check_parts, explained_failures, register_schemas, typed_config
 from movos.cli.sweep import run_job
 from movos.conf import CONFIG_FOLDER
 from movos.config import keep_only_class_names
 from movos.errors import MovosError
 from movos.files import default_cache
 from movos.sweeps.records import RunRecord, SweepRecord, by_key
+
+_PATH_OPTION = re.compile(r"\+*(paths\.\w+|weights|resume|[\w.]+\.(root|pretrained|weights|refiner|embedding|dir))")
 
 
 def launch(command: str, job: Callable[[Any], None] | None = None) -> None:
@@ -40,7 +43,7 @@ def launch(command: str, job: Callable[[Any], None] | None = None) -> None:
     def run(config: DictConfig) -> None:
         settings = HydraConfig.get()
         folder = Path(settings.runtime.output_dir)
-        use_public_names(config)
+        config = migrated(config)
         record = RunRecord(command, by_key(as_typed(settings.overrides.task)), str(Path.cwd()), config.seed)
         if settings.mode == RunMode.MULTIRUN and not job:
             record.group = Path(settings.sweep.dir).resolve().name
@@ -73,6 +76,25 @@ def _check_group_overrides(arguments: list[str]) -> None:
             raise MovosError(f"This group is added with a plus: +{key}={value}.")
         if value == "null" and key.isidentifier() and (CONFIG_FOLDER / key).is_dir():
             raise MovosError(f"A config group takes the name of an option. To leave it out, write '~{key}'.")
+
+
+def quoted(text: object) -> str:
+    """A value that Hydra's override grammar takes as it is."""
+    return QuotedString(str(text).replace("${", r"\${"), Quote.single).with_quotes()
+
+
+def with_path_quoted(argument: str, is_sweep: bool) -> str:
+    """Hydra's grammar has no place for accents or `=` in a bare value, and takes commas and brackets for its own."""
+    key, _, value = argument.partition("=")
+    if not _PATH_OPTION.fullmatch(key) or not value or value[0] in "'\"" or "${" in value:
+        return argument
+    if is_sweep and "," in value and not key.endswith(".dir") and not Path(value).expanduser().exists():
+        return f"{key}={','.join(map(_path_value, value.split(',')))}"
+    return f"{key}={_path_value(value)}"
+
+
+def _path_value(text: str) -> str:
+    return text if re.fullmatch(r"[A-Za-z/][\w./-]*", text, re.ASCII) else quoted(text)
 
 
 def register_resolvers() -> None:

@@ -27,14 +27,10 @@ COMMANDS = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        prog="movos",
-        usage="movos COMMAND [ARGUMENTS]",
-        description="Video object segmentation: get an object's mask in every frame.\n\ncommands:\n"
-        + "".join(f"  {name:<9}{summary}\n" for name, summary in COMMANDS.items()),
-        epilog="example: movos segment clip.mp4 -o out.mp4",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
+    commands = "".join(f"  {name:<9}{summary}\n" for name, summary in COMMANDS.items())
+    description = f"Video object segmentation: get an object's mask in every frame.\n\ncommands:\n{commands}"
+    usage, example = "movos COMMAND [ARGUMENTS]", "example: movos segment clip.mp4 -o out.mp4"
+    parser = argparse.ArgumentParser("movos", usage, description, example, [], argparse.RawDescriptionHelpFormatter)
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="see `movos COMMAND --help`")
     command = parser.parse_args(sys.argv[1:2]).command
     del sys.argv[1]

@@ -1,11 +1,12 @@
 """Stored runs and sweeps of earlier formats, which go on with the settings that they started with."""
 
+import re
 from pathlib import Path
 from typing import Any
 
-from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf import DictConfig, OmegaConf
 
-from movos.cli.overrides import as_typed
+from movos.cli.schemas import as_typed
 from movos.conf import CONFIG_FOLDER
 from movos.config import TrackerConfig
 from movos.parts import PUBLIC_NAMES, flattened, is_ours
@@ -13,32 +14,35 @@ from movos.sweeps.records import CONFIG, RunRecord
 
 
 def stored_config(folder: Path) -> DictConfig:
-    """A run's config, in today's form."""
-    config = as_typed(OmegaConf.load(folder / CONFIG))
-    if "name" in config["protocol"] and "_target_" not in config["protocol"]:  # Format 1.
-        config["protocol"] = _choice("protocol", config["protocol"]["name"])
-        crf = config.get("crf") or {}
-        for node in (config.get("tta") or {}, crf, crf.get("settings", {})):
-            node.pop("_target_", None)
-        if tracker := config.get("tracker"):
-            config["tracker"] = vars(TrackerConfig()) | tracker | {"_target_": "movos.Sam2Tracker"}
-        if "backbone" in config:
-            config["backbone"]["_target_"] = "movos.create_backbone"
-        if config.get("flow", {}).get("_target_") == "movos.flow.estimators.paper_estimator":
-            config["flow"] = _choice("flow", "dis" if config["flow"]["pretrained"] is False else "raft")
-    migrated = OmegaConf.create(config)
-    use_public_names(migrated)
-    return migrated
+    return migrated(OmegaConf.load(folder / CONFIG))
 
 
-def use_public_names(config: DictConfig) -> None:
-    """Replaces each `_target_` that is the module path of one of our classes by its name `movos.NAME`.
+def migrated(stored: Any) -> DictConfig:
+    """A config in today's form. It is also for composed ones, as a stopped sweep composes its own files again."""
+    config = as_typed(stored)
+    protocol, backbone, flow, crf = (config.get(group) or {} for group in ("protocol", "backbone", "flow", "crf"))
+    if "name" in protocol and is_ours(protocol.get("_target_", "movos.")):
+        config["protocol"] = _choice("protocol", protocol["name"])
+    if backbone.get("name"):
+        backbone.setdefault("_target_", "movos.create_backbone")
+    if "pretrained" in flow and is_ours(flow["_target_"]):
+        config["flow"] = _choice("flow", "dis" if flow["pretrained"] is False else "raft")
+    if (config.get("tracker") or {}).get("_target_") == "movos.tracking.settings.TrackerSettings":
+        config["tracker"] = vars(TrackerConfig()) | config["tracker"] | {"_target_": "movos.Sam2Tracker"}
+    for node in (config.get("tta") or {}, crf, crf.get("settings", {})):
+        node.pop("_target_", None)
 
-    A stored run then holds no path, and the paths in a format-1 sweep's overrides and experiment files still resolve.
-    """
-    for key, target in flattened(as_typed(config)).items():
+    # A stored run holds no module paths, so that modules are free to move.
+    result = OmegaConf.create(config)
+    for key, target in flattened(config).items():
         if key.endswith("._target_") and is_ours(str(target)) and (name := target.rpartition(".")[2]) in PUBLIC_NAMES:
-            OmegaConf.update(config, key, f"movos.{name}")
+            OmegaConf.update(result, key, f"movos.{name}")
+    return result
+
+
+def migrated_override(argument: str) -> str:
+    """Of a sweep of format 1. Since then some keys have come into the configs, and some have left. `++` takes both."""
+    return re.sub(r"^\+*(?=(tracker|protocol|flow)\.)", "++", argument)
 
 
 def restore_defaults(config: DictConfig, folder: Path, record: RunRecord, flow: str | None, precision: str) -> None:
@@ -46,8 +50,7 @@ def restore_defaults(config: DictConfig, folder: Path, record: RunRecord, flow: 
     if "precision" not in record.overrides and config.precision == "float32":
         config.precision = stored_config(folder).precision if (folder / CONFIG).is_file() else precision
     if flow == "paper" and OmegaConf.select(config, "backbone.pretrained") is False:
-        with open_dict(config):
-            config.flow = _choice("flow", "dis")  # What `flow=paper` was in a run from scratch.
+        config.flow = _choice("flow", "dis")  # What `flow=paper` was in a run from scratch.
 
 
 def _choice(group: str, name: str) -> Any:

@@ -6,9 +6,8 @@ import sys
 from pathlib import Path
 
 from movos.cli import run_folder
-from movos.cli.launch import launch
-from movos.cli.migration import stored_config
-from movos.cli.overrides import quoted
+from movos.cli.launch import launch, quoted
+from movos.cli.migration import migrated_override, stored_config
 from movos.cli.schemas import explained_failures
 from movos.errors import MovosError
 from movos.sweeps.records import CONFIG, RunRecord, SweepRecord
@@ -23,6 +22,7 @@ def main() -> None:
     with explained_failures("train"):
         if sweep := SweepRecord.read(folder):
             arguments = [each for each in sweep.arguments if not each.startswith("hydra.sweep.dir=")]
+            arguments = list(map(migrated_override, arguments)) if sweep.format == 1 else arguments
             # Hydra wants all overrides in one unbroken run.
             place = next((i for i, each in enumerate(arguments) if "=" in each and each[0] != "-"), len(arguments))
             arguments.insert(place, f"hydra.sweep.dir={quoted(folder)}")

@@ -69,9 +69,8 @@ def holder(folder: Path) -> records.RunRecord | None:
 def essential(options: Mapping[str, Any]) -> dict[str, Any]:
     """Those of the options, by their dotted keys, that a result depends on."""
     prefixes = tuple(f"{key}." for key in _INCIDENTAL)
-    return {
-        key: value for key, value in options.items() if not (f"{key}.".startswith(prefixes) or key.endswith(".cache"))
-    }
+    kept = [key for key in options if not f"{key}.".startswith(prefixes) and not key.endswith(".cache")]
+    return {key: options[key] for key in kept}
 
 
 def wait_until_claimed(folder: Path) -> None:
@@ -99,9 +98,8 @@ def _difference(config: DictConfig, folder: Path) -> str | None:
     """The first essential option that is not as the folder's own config has it."""
     if not (folder / records.CONFIG).is_file():
         return None
-    before, now = (
-        essential(flattened(OmegaConf.to_container(each, resolve=True))) for each in (stored_config(folder), config)
-    )
+    before = essential(flattened(OmegaConf.to_container(stored_config(folder), resolve=True)))
+    now = essential(flattened(OmegaConf.to_container(config, resolve=True)))
     for key in now.keys() - before.keys():
         # An option that a later release lists in its configs had its class's default until then.
         node, _, name = key.rpartition(".")
@@ -163,10 +161,8 @@ def _recorded(folder: Path, inputs: dict[str, records.Input]) -> Iterator[record
     record.trained, record.status, record.error = record.is_trained, "unfinished", None
     record.starts.append(records.environment())
     record.write(folder)
-    handlers = (
-        logging.StreamHandler(sys.stdout),
-        logging.FileHandler(folder / f"{record.command}.log", encoding="utf-8"),
-    )
+    log_file = logging.FileHandler(folder / f"{record.command}.log", encoding="utf-8")
+    handlers = logging.StreamHandler(sys.stdout), log_file
     log = logging.getLogger("movos")
     log.setLevel(logging.INFO)
     log.propagate = False

@@ -13,7 +13,6 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from movos.cli.main import plain_failures
-from movos.cli.overrides import as_typed
 from movos.conf import CONFIG_FOLDER
 from movos.config import CrfConfig, MethodConfig, TrackerConfig, check_at_least, explained, validate
 from movos.errors import MovosError
@@ -47,7 +46,7 @@ class FlowConfig:
     workers: int | None = None
 
     def __post_init__(self) -> None:
-        check_at_least(1, self, "", "workers")
+        check_at_least(0, self, "", "workers")
 
 
 @dataclass
@@ -106,8 +105,8 @@ def register_schemas() -> None:
     # These stay open: the top level for keys that interpolations read, and a tracker for its own class's arguments.
     for command, schema in SCHEMAS.items():
         node = _open(schema)
-        # A group that is not chosen is absent, since OmegaConf fails on an override below a None.
-        for group in [key for key, value in as_typed(node).items() if value is None and (CONFIG_FOLDER / key).is_dir()]:
+        # A group's node comes from its file. OmegaConf would fail on an override below a None.
+        for group in [key for key in as_typed(node) if key != "backbone" and (CONFIG_FOLDER / key).is_dir()]:
             del node[group]
         store.store(f"{command}_schema", node)
     store.store("schema", CrfConfig, group="crf")
@@ -118,6 +117,11 @@ def _open(schema: type) -> DictConfig:
     node = OmegaConf.structured(schema)
     OmegaConf.set_struct(node, False)
     return node
+
+
+def as_typed(node: Any) -> Any:
+    """With interpolations left as they are, so that `weights=.../${seed}` is one row over all seeds."""
+    return OmegaConf.to_container(node, resolve=False)
 
 
 def typed_config(config: DictConfig, command: str) -> Any:

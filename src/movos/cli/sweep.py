@@ -17,8 +17,8 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
 from movos.cli.main import plain_failures
-from movos.cli.overrides import as_typed
 from movos.cli.run_folder import essential, holder
+from movos.cli.schemas import as_typed
 from movos.errors import MovosError
 from movos.sweeps.records import SweepRecord
 

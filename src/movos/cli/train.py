@@ -1,5 +1,6 @@
 """`movos train`, and `python -m src.train`."""
 
+import json
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from movos.cli.schemas import TrainConfig
 from movos.cli.staleness import data_cache
 from movos.config import InferenceConfig
 from movos.errors import MovosError
-from movos.parts import accepted_by, build
+from movos.parts import accepted_by, build, flattened
 from movos.sweeps.records import LAST_CHECKPOINT, WEIGHTS, RunRecord
 
 
@@ -25,8 +26,8 @@ def run(config: TrainConfig, folder: Path, record: RunRecord | None) -> None:
     is_trained = bool((earlier := RunRecord.read(folder)) and earlier.is_trained)
     if is_trained and not config.benchmark:
         return
-    if not (config.flow and config.trainer):
-        raise MovosError("Training needs a flow and a trainer. Choose one of each.")
+    if not (config.network and config.flow and config.trainer):
+        raise MovosError("Training needs a network, a flow and a trainer. Choose one of each.")
     if config.resume and Path(config.resume).suffix != ".ckpt":
         raise MovosError("resume= takes a last.ckpt. Use `movos resume` for a folder, and weights= for weights.")
     runs.seed(config.seed)
@@ -62,8 +63,8 @@ def _starting_network(config: TrainConfig, source: str | Path | None) -> Any:
         return _configured_network(config)
     classes = [part["_target_"] if part else None for part in (config.network, config.backbone)]
     loaded = open_model(source, *classes).build()
-    wanted = _configured_network(config, pretrained=False).settings
-    for key, value in loaded.settings.items():
+    wanted = json.loads(json.dumps(_configured_network(config, pretrained=False).settings))  # As a file stores them.
+    for key, value in json.loads(json.dumps(loaded.settings)).items():
         if key != "size" and value != wanted.get(key):
             raise MovosError(
                 f"{source} holds a network with {key}={value}, but this run has {key}={wanted.get(key)}. "
@@ -77,11 +78,11 @@ def _configured_network(config: TrainConfig, **changes: Any) -> Any:
     from movos.models.weights import role_of
 
     network, backbone = dict(config.network or {}), dict(config.backbone or {})
-    if not network:
-        raise MovosError("Training needs a network. Add network=NAME.")
     if backbone.get("_target_", "movos.create_backbone") != "movos.create_backbone":
         if "backbone" not in network:
             raise MovosError(f"{network['_target_']} takes no backbone, so {backbone['_target_']} would not run.")
+        if any(key.endswith("._target_") for key in flattened(backbone)):
+            raise MovosError("Weights store a backbone's arguments, so give it plain values, with no other _target_.")
         name = backbone.pop("name", None)
         backbone.pop("pretrained", None)  # The network passes it on.
         network["backbone"] = backbone | (accepted_by(backbone["_target_"], name=name) if name else {})

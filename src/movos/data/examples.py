@@ -157,14 +157,11 @@ Labelled = tuple[np.ndarray, np.ndarray]
 
 @dataclass
 class ReferencedExamples(Examples):
-    """Frames of one video, or one still several times, under random affine transforms.
+    """Frames of one video, or one still several times, under random affine transforms to `shape` = (H, W).
 
-    An example has uint8 `images` (1 + steps, H, W, 3), their `masks`, and a `guide`: a rough mask of the second image.
-    They have a margin, which `training.augmentation` removes as it rotates, shears and mirrors them.
-
-    Args:
-        shape: (H, W).
-        consecutive: the frames after the reference follow one another, and are not drawn from all over the video.
+    An example has uint8 `images` (1 + steps, h, w, 3), their `masks`, and a `guide`: a rough mask of the second image.
+    They have a margin, which `training.augmentation` removes as it rotates, shears and mirrors them. The frames after
+    the reference are `consecutive`, or else drawn from all over the video.
     """
 
     shape: Sequence[int]

@@ -1,8 +1,8 @@
-"""Flow estimators. Each is a frozen record of its settings, which weights and caches store as its description."""
+"""Flow estimators. Each of ours is a frozen record of its settings, which weights and caches store."""
 
 import zlib
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import cv2
@@ -15,7 +15,6 @@ from movos.parts import class_name, is_ours
 from movos.types import Frame
 
 
-@dataclass(frozen=True)
 class FlowEstimator(ABC):
     """A subclass needs only `field`. One from outside movos is named after its class."""
 
@@ -51,12 +50,12 @@ class FlowEstimator(ABC):
 
     def describe(self) -> dict[str, Any]:
         """The settings that decide the result, of which the device is not one."""
-        return {"name": self.name} | {key: value for key, value in asdict(self).items() if key != "device"}
+        settings = vars(self) if is_ours(class_name(type(self))) else {}  # The user's own come from their config.
+        return {"name": self.name} | {key: value for key, value in settings.items() if key != "device"}
 
     def on(self, device: str) -> Self:
         """The same estimator, with its network on `device` if it has one."""
-        has_device = any(each.name == "device" for each in fields(self))
-        return replace(self, device=device) if has_device else self  # type: ignore[call-arg]
+        return replace(self, device=device) if isinstance(self, Raft | Precomputed) else self
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Random access to a stream of frames. Those that must wait are kept on disk, so that memory stays flat."""
 
 import itertools
+import math
 import pickle
 import tempfile
 import weakref
@@ -63,7 +64,9 @@ class FrameStore:
 
     def __getitem__(self, index: int) -> Frame:
         """Also keeps the frames that it passes on the way, for a backward pass."""
-        if index < 0 or (frame := self._get(index, keep=True)) is None:
+        if not 0 <= index < (len(self.source.files) or math.inf):
+            raise MovosError(f"There is no frame {index}. Frames count from 0.")
+        if (frame := self._get(index, keep=True)) is None:
             raise self.failure or MovosError(f"There is no frame {index}: the last frame is {self.count_read - 1}.")
         return frame
 
@@ -72,6 +75,8 @@ class FrameStore:
             if (frame := self._get(index, self.keeps_all)) is None:
                 return
             yield frame
+
+    __iter__ = read
 
     def hold(self, frame: Frame) -> None:
         """Keeps a frame that was read, until `release`."""

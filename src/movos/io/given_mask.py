@@ -18,6 +18,7 @@ from movos.rendering import VOID
 from movos.types import Prompt, Source
 
 MaskLike = str | os.PathLike[str] | ArrayLike
+_PAINTED = "a colour for each object"
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,11 @@ class GivenMask:
     ids: np.ndarray  # (H, W) uint8
     has_ids: bool  # The ids are the user's own, so results keep them, even if there is only one.
     reading: str  # How the mask was read, such as "white on black".
+
+    @property
+    def is_anonymous(self) -> bool:
+        """Whether it has neither an id nor a colour, which would name the same object in another mask."""
+        return not self.has_ids and self.reading != _PAINTED
 
     def prompts(self, frame: int, object_id: int | None = None) -> list[Prompt]:
         """One for each object, or with `object_id` one for all that is marked."""
@@ -36,9 +42,9 @@ class GivenMask:
 def joined_prompts(masks: Sequence[tuple[GivenMask, int]]) -> list[Prompt]:
     """From several masks with their frames. Ids hold across them. One without takes its frame's first free id."""
     prompts: dict[tuple[int, int], Prompt] = {}
-    for mask, frame in sorted(masks, key=lambda pair: not pair[0].has_ids):
+    for mask, frame in sorted(masks, key=lambda pair: pair[0].is_anonymous):
         free_id = next(each for each in itertools.count(1) if (frame, each) not in prompts)
-        for prompt in mask.prompts(frame, None if mask.has_ids else free_id):
+        for prompt in mask.prompts(frame, free_id if mask.is_anonymous else None):
             earlier = prompts.get((frame, prompt.object_id))
             if earlier and earlier.mask.shape != prompt.mask.shape:
                 raise MovosError(f"The masks for frame {frame} differ in size. Draw each at the frame's size.")
@@ -73,7 +79,7 @@ def _read(values: np.ndarray, form: str, paints: list[np.ndarray]) -> GivenMask:
         return GivenMask(ids, True, "palette ids")
     if form == "colour":
         ids = painted_ids(values, "The given mask", paints)
-        return GivenMask(ids, bool(ids.max() > 1), "a colour for each object")
+        return GivenMask(ids, bool(ids.max() > 1), _PAINTED)
     reading = {"alpha": "what is opaque", "array": "what is above half"}.get(form, "white on black")
     if form in {"grey", "signed"} and (border(values) >= 128).mean() > 0.9 and look_of(values) != "ids":
         values, reading = ~values, "black on white"
@@ -84,7 +90,7 @@ def _read(values: np.ndarray, form: str, paints: list[np.ndarray]) -> GivenMask:
     levels = values if peak >= 128 or form == "signed" else np.rint(values * (255 / max(peak, 1))).astype(np.uint8)
     if form == "grey" and is_photograph(levels, levels >= NOISE, np.full_like(levels, 240)):
         raise MovosError(f"The given mask {PHOTOGRAPH}")
-    # In a file, a lone grey is paint, but a low level is an id. Integers are ids, unless they are a soft edge's.
+    # A file's levels are ids if they are small, or if there are several. An array's are, unless it has soft edges.
     are_ids = (look == "ids" and (peak <= 32 or len(np.unique(values)) > 2)) or (look == "faint" and peak < 8)
     if are_ids or (form == "integers" and peak < VOID and (look != "soft" or len(np.unique(values)) <= 32)):
         return GivenMask(values * (values != VOID), bool(peak > 1), "levels as ids")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, repeat
 from pathlib import Path
 
@@ -59,9 +59,8 @@ class Output:
         """What `write` would make, replace or remove. Of a video's frames, the first stands for those to come."""
         if self.suffix:
             return [self.path]
-        own = [
-            self.path / f"{stem}.png" for stem in [file.stem for file in self.source.files] or [images.frame_name(0)]
-        ]
+        stems = [file.stem for file in self.source.files] or [images.frame_name(0)]
+        own = [self.path / f"{stem}.png" for stem in stems]
         if self.is_one_image:
             return own
         present = list_files(self.path, {".png"})
@@ -132,19 +131,13 @@ class Output:
 
     def _for_video(self, pair: _Pair) -> Frame:
         frame, original = pair
-        timing = frame.index, frame.name, frame.time, frame.duration
         # A video cannot hold an image's colour profile.
-        if (profile := self._profile(frame)) and (
-            converted := images.to_srgb(frame.render(self.style), profile)
-        ) is not None:
-            return Frame(converted, *timing)
-        if original:
-            return Frame(
-                cut_out(original.image, frame.logits, frame.alpha, original.colours.black),
-                *timing,
-                colours=original.colours,
-            )
-        return Frame(frame.render(self.style), *timing)
+        profile = self._profile(frame)
+        converted = images.to_srgb(frame.render(self.style), profile) if profile else None
+        if converted is None and original:
+            pixels = cut_out(original.image, frame.logits, frame.alpha, original.colours.black)
+            return replace(frame, image=pixels, colours=original.colours)
+        return replace(frame, image=frame.render(self.style) if converted is None else converted)
 
     def _write_image(self, pair: _Pair) -> None:
         (frame, original), rendered = pair, None

@@ -86,8 +86,7 @@ class TmoPredictor:
     def __init__(self, model: Model, runtime: Runtime, protocol: InferenceProtocol, tta: TtaConfig) -> None:
         self.model, self.runtime, self.protocol, self.tta = model, runtime, protocol, tta
         self.config = model.inference
-        self._without_flow = ImageOnly() if protocol.needs_flow else protocol
-        self._runners: dict[tuple[InferenceProtocol, int], Runner] = {}
+        self._runners: dict[tuple[bool, int], Runner] = {}
         self._loading = threading.Lock()
 
     def stream(self, frames: Iterable[Frame], read_ahead: bool = True) -> Iterator[SegmentedFrame]:
@@ -108,9 +107,9 @@ class TmoPredictor:
     def _run_network(self, frames: Sequence[Frame], sizes: Sequence[int], workers: int) -> list[SegmentedFrame]:
         logits: list[list[np.ndarray]] = [[] for _ in frames]
         choices: dict[int, dict[str, Any]] = {}
-        for (protocol, _), batch in self._batches(frames, sizes).items():
+        for (has_flow, _), batch in self._batches(frames, sizes).items():
             images, motions = np.stack([each.image for each in batch]), np.stack([each.motion for each in batch])
-            outputs = self._runner(protocol, workers)(images, motions)
+            outputs = self._runner(has_flow, workers)(images, motions)
             for each, *candidates in zip(batch, *outputs, strict=True):
                 selected, choice = self._select(candidates)
                 selected = selected[..., ::-1] if each.is_flipped else selected
@@ -122,17 +121,17 @@ class TmoPredictor:
         ]
 
     def _batches(self, frames: Sequence[Frame], sizes: Sequence[int]) -> dict[Any, list[_Input]]:
-        """Inputs of one protocol and one shape go through the network together."""
-        batches = defaultdict(list)
+        """Inputs of one shape go through the network together, those with flow apart from those without."""
+        batches = defaultdict[Any, list[_Input]](list)
         for position, frame in enumerate(frames):
-            protocol = self._without_flow if frame.flow is None else self.protocol
             for size in sizes:
                 shape = input_shape(frame.image.shape, size, self.config)
                 image = self._resized(frame.image, shape)
                 motion = image if frame.flow is None else self._resized(frame.flow, shape)
-                batches[protocol, shape].append(_Input(position, False, image, motion))
+                batch = batches[frame.flow is not None, shape]
+                batch.append(_Input(position, False, image, motion))
                 if self.tta.flip:
-                    batches[protocol, shape].append(_Input(position, True, image[:, ::-1], motion[:, ::-1]))
+                    batch.append(_Input(position, True, image[:, ::-1], motion[:, ::-1]))
         return batches
 
     def _resized(self, image: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
@@ -151,11 +150,12 @@ class TmoPredictor:
         logits, selected = (from_flow, "flow") if choice.took_flow.item() else (from_image, "image")
         return logits, {"confidence": confidences, "selected": selected}
 
-    def _runner(self, protocol: InferenceProtocol, workers: int) -> Runner:
+    def _runner(self, has_flow: bool, workers: int) -> Runner:
+        protocol = ImageOnly() if self.protocol.needs_flow and not has_flow else self.protocol
         with self._loading:
-            if (protocol, workers) not in self._runners:
-                self._runners[protocol, workers] = self.runtime.load(self.model.program(protocol), workers)
-            return self._runners[protocol, workers]
+            if (has_flow, workers) not in self._runners:
+                self._runners[has_flow, workers] = self.runtime.load(self.model.program(protocol), workers)
+            return self._runners[has_flow, workers]
 
 
 def zoom_region(logits: np.ndarray, config: InferenceConfig) -> imaging.Region | None:

@@ -17,12 +17,7 @@ FrameScores = dict[str, list[tuple[float, float]]]
 
 @dataclass(frozen=True)
 class Scoring:
-    """
-    Args:
-        skip_ends, skip_empty: leave out a sequence's first and last frame, and the frames with no object.
-        by_object: each object is given in its first mask, and is scored after it like a sequence of its own.
-        late_objects: with `by_object`, an object may first show in any mask, and not only in the sequence's first.
-    """
+    """`by_object` scores each object apart, after the mask that gives it: the first, or with `late_objects` any."""
 
     skip_ends: bool = False
     skip_empty: bool = False

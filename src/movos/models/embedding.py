@@ -44,7 +44,7 @@ class DeepLabEmbedding(Embedding):
         self.backbone = create_backbone(
             backbone, pretrained, size, dilated and isinstance(backbone, str) and "resnet" in backbone
         )
-        _, stride8, _, deepest = self.backbone.channels
+        stride8, deepest = self.backbone.channels[:2][-1], self.backbone.channels[-1]
         self.atrous = nn.ModuleList(
             nn.Conv2d(deepest, width, 3, padding=rate, dilation=rate) for rate in (6, 12, 18, 24)
         )
@@ -52,7 +52,8 @@ class DeepLabEmbedding(Embedding):
         self.skip = nn.Conv2d(stride8, width, 1)
 
     def levels(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        _, stride8, _, deepest = self.backbone(image)
+        levels = self.backbone(image)
+        stride8, deepest = levels[:2][-1], levels[-1]
         return torch.stack([branch(deepest) for branch in self.atrous]).sum(0), self.skip(stride8)
 
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, interpolate, linear, pad
 
+from movos.errors import MovosError
 from movos.models.backbones import create_backbone
 from movos.models.hub import Pretrained
 from movos.models.network import Network
@@ -19,6 +20,10 @@ class MotionAsOption(Network):
     appearance_encoder: nn.Module
     motion_encoder: nn.Module
     decoder: nn.Module
+
+    def __init_subclass__(cls) -> None:
+        if "forward" in vars(cls):  # It would be trained, but the test protocols call the three steps.
+            raise MovosError(f"{cls.__name__} overrides forward. Override encode_appearance, encode_motion or decode.")
 
     def encode_appearance(self, image: Tensor, frozen_features: Tensor | None = None) -> list[Tensor]:
         """`frozen_features` is the cached output of the frozen trunk, for networks that have one."""

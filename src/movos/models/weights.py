@@ -43,13 +43,10 @@ _OUR_BACKBONES = "movos.create_backbone"
 
 @dataclass(frozen=True)
 class Model:
-    """A network's weights, and how they are run.
+    """A network's weights, and how they are run. `build` makes a copy of the network for each caller.
 
-    Args:
-        role: `motion` for a motion-as-option network, and `embedding` or `refiner` for the CRF's.
-        flow: the estimator that it was trained with.
-        build: makes the network, as a copy of its own for each caller.
-        identity: a hash of the weights, by which compiled graphs are stored. None where a user's own code runs.
+    `role` is `motion` for a motion-as-option network, and `embedding` or `refiner` for the CRF's. `identity` is a hash
+    of the weights, by which compiled graphs are stored, or None where a user's own code runs.
     """
 
     kind: str

@@ -12,13 +12,7 @@ ENGINES = ("auto", "torch", "cuda_graphs")
 
 @dataclass(frozen=True)
 class Runtime:
-    """
-    Args:
-        device: such as `cpu` or `cuda:1`. `auto` is a GPU if there is one.
-        precision: `auto` is the fastest that the hardware has instructions for.
-        engine: `auto` is OpenVINO on an x86 CPU, and elsewhere `torch`, which runs eagerly under autocast.
-            `cuda_graphs` records torch's kernels on an NVIDIA GPU, and replays them.
-    """
+    """docs/performance.md says what each `device`, `precision` and `engine` does, and what `auto` chooses."""
 
     device: str = "auto"
     precision: str = "auto"

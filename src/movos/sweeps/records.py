@@ -19,11 +19,9 @@ from movos.io.images import IMAGE_SUFFIXES
 
 @dataclass(frozen=True)
 class Input:
-    """
-    Args:
-        paths: files, and folders that stand for the images in them.
-        stamp: a hash of their sizes and dates. While it holds, the files need not be read again.
-        content: a hash of their names and bytes. Only this counts, so a fresh copy of a data set is no change.
+    """`paths` are files, and folders that stand for their images. `content` hashes their names and bytes.
+
+    `stamp` hashes their sizes and dates. While it holds, the files need not be read again.
     """
 
     paths: tuple[str, ...]

@@ -11,7 +11,7 @@ from movos.imaging import Region, bounding_box, region_around, to_frame, whole
 from movos.tracking.tracker import ABSENT, Memory, MemoryBank, Prediction, Tracker, best_prediction
 from movos.types import Frame, Prompt, SegmentedFrame
 
-# No side of a search region is shorter than these shares of its longer side, and of the frame's shorter one.
+# Lower limits on a search region's sides, as shares of its longer side and of the frame's shorter side.
 _LEAST_ASPECT, _LEAST_SHARE = 0.6, 0.3
 _SECOND_TRY_WIDENING = 1.15
 
@@ -77,10 +77,10 @@ class ObjectMask(NamedTuple):
         return (box.reshape(2, 2) * (stops - starts) / self.logits.shape + starts).ravel()
 
 
-def merge_masks(frame: Frame, masks: Sequence[ObjectMask]) -> SegmentedFrame:
+def merge_masks(frame: Frame, masks: Sequence[ObjectMask], has_ids: bool) -> SegmentedFrame:
     """Each pixel goes to the object with the highest logit, but a given mask keeps all of its own."""
     logits = np.full(frame.image.shape[:2], ABSENT)
-    object_ids = np.zeros(logits.shape, np.uint8) if len(masks) > 1 else None
+    object_ids = np.zeros(logits.shape, np.uint8) if has_ids else None
     for mask in sorted(masks, key=lambda each: each.is_given):
         highest = logits[mask.region]
         own = to_frame(mask.logits, highest.shape)
@@ -173,7 +173,7 @@ class BoxMotion:
         if self.centre is None:
             return None
         centre = self.centre + 0.7 * self.velocity
-        # The largest of late, since what is half hidden will come out again.
+        # The largest recent size, so that the search region does not shrink during an occlusion.
         extent = np.max(self.extents, axis=0)
         return np.concatenate([centre - extent / 2, centre + extent / 2])
 

@@ -37,12 +37,9 @@ class Sam2Memory(NamedTuple):
 
 
 class Sam2Tracker(Tracker):
-    """Images are stretched to a square, as SAM was trained.
+    """Images are stretched to a square of side `size`, as SAM was trained. `repository` is on the Hugging Face hub.
 
-    Args:
-        size: the side of that square.
-        references, recent: how many prompted frames, and how many of the latest ones, it attends to. Each costs time.
-        repository: SAM 2.1 on the Hugging Face hub.
+    It attends to as many as `references` prompted frames and `recent` latest ones. Each of those costs time.
     """
 
     # Of the older frames, SAM attends to the object pointers alone.
@@ -99,7 +96,7 @@ class Sam2Tracker(Tracker):
 
     def predict(self, features: Features, bank: MemoryBank, frame: int) -> list[Prediction]:
         if bank.recent.maxlen == 0 and len(bank.references) == 1:
-            # Keyframe selection asks this often, and a graph with no empty slots is quicker.
+            # Keyframe selection predicts from one memory, for which a graph with no padding is quicker.
             decode, slots = self._decode_from_one_memory, _in_slots(bank.references, 1)
             pointer_slots = slots
         else:

@@ -15,6 +15,8 @@ from movos.tracking.propagation import Keyframe, ObjectMask, Propagation, encode
 from movos.tracking.tracker import MemoryBank, Tracker
 from movos.types import Frame, Prompt, SegmentedFrame
 
+Method = Callable[["Timeline"], Iterator[SegmentedFrame]]
+
 
 class Timeline:
     """A video that is being segmented. `Segmenter.open` makes one. It serves one thread at a time.
@@ -29,15 +31,12 @@ class Timeline:
     Attributes:
         frames: the video's frames, by index.
         prompts: the objects' given masks.
+        tracks_backwards: whether an object is also looked for before its first prompt.
     """
 
-    def __init__(
-        self,
-        frames: FrameStore,
-        method: Callable[["Timeline"], Iterator[SegmentedFrame]],
-        prompts: Sequence[Prompt] = (),
-    ) -> None:
+    def __init__(self, frames: FrameStore, method: Method, prompts: Sequence[Prompt] = ()) -> None:
         self.frames, self.prompts, self._method = frames, list(prompts), method
+        self.tracks_backwards, self._paints = True, list[np.ndarray]()
         self._forward: dict[tuple[int, ...], Propagation] = {}
 
     @property
@@ -58,15 +57,12 @@ class Timeline:
         """
         if object is not None and not 0 < operator.index(object) < VOID:
             raise MovosError(f"There can be no object {object}. Use ids from 1 to {VOID - 1}.")
-        added = read_given_mask(mask).prompts(operator.index(frame), object)
+        added = read_given_mask(mask, self._paints).prompts(operator.index(frame), object)
         marked = self.frame_of(added[0])
         replaced = {(each.frame, each.object_id) for each in added}
         self.prompts = [each for each in self.prompts if (each.frame, each.object_id) not in replaced] + added
         masks = [ObjectMask.given(each.object_id, each.mask) for each in self.prompts if each.frame == frame]
-        result = merge_masks(marked, masks)
-        if result.object_ids is None and _shows_ids(self.prompts):
-            return _with_id(result, added[0].object_id)
-        return result
+        return merge_masks(marked, masks, _shows_ids(self.prompts))
 
     def remove(self, object: int) -> None:
         """Forgets an object, with all its prompts."""
@@ -84,7 +80,7 @@ class Timeline:
         try:
             for result in results:
                 if lone_id and result.object_ids is None:
-                    result = _with_id(result, lone_id)
+                    result = replace(result, object_ids=np.full(result.logits.shape, lone_id, np.uint8))
                 # A copy, as the caller may draw on the image while later frames still need it.
                 yield replace(result, image=result.image.copy(), flow_fields={})
         except MovosError:
@@ -98,9 +94,6 @@ class Timeline:
 
     def frame_of(self, prompt: Prompt) -> Frame:
         """Refuses a prompt that does not fit the video."""
-        files = self.frames.source.files
-        if prompt.frame < 0 or (files and prompt.frame >= len(files)):
-            raise MovosError(f"There is no frame {prompt.frame} for the mask. Frames count from 0.")
         frame = self.frames[prompt.frame]
         if prompt.mask.shape != frame.image.shape[:2]:
             sizes = [f"{shape[1]}x{shape[0]}" for shape in (prompt.mask.shape, frame.image.shape)]
@@ -126,7 +119,7 @@ class Timeline:
         backward_masks, forward = Spool(), {}
         for origin, group in _by_origin(keyframes).items():
             backward = Propagation(tracker, margin, group)
-            for index in reversed(range(start, origin)):
+            for index in reversed(range(start, origin if self.tracks_backwards else start)):
                 backward_masks[origin, index] = backward.step(self.frames[index])
             objects = tuple(backward.banks)
             if origin >= start or objects not in self._forward:
@@ -134,11 +127,15 @@ class Timeline:
             forward[origin] = self._forward[objects]
             forward[origin].use(group)
 
+        has_ids = len({each.object_id for each in keyframes}) > 1
         for frame in self.frames.read(start, stop):
             masks: list[ObjectMask] = []
             for origin, propagation in forward.items():
-                masks += backward_masks[origin, frame.index] if frame.index < origin else propagation.step(frame)
-            yield merge_masks(frame, masks)
+                if frame.index >= origin:
+                    masks += propagation.step(frame)
+                elif self.tracks_backwards:
+                    masks += backward_masks[origin, frame.index]
+            yield merge_masks(frame, masks, has_ids)
 
 
 def _by_origin(keyframes: Sequence[Keyframe]) -> dict[int, list[Keyframe]]:
@@ -152,7 +149,3 @@ def _by_origin(keyframes: Sequence[Keyframe]) -> dict[int, list[Keyframe]]:
 
 def _shows_ids(prompts: Sequence[Prompt]) -> bool:
     return any(each.keeps_id or each.object_id != 1 for each in prompts)
-
-
-def _with_id(result: SegmentedFrame, object_id: int) -> SegmentedFrame:
-    return replace(result, object_ids=np.full(result.logits.shape, object_id, np.uint8))

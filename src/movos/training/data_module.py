@@ -39,13 +39,9 @@ class StepBatches:
 
 
 class DataModule(LightningDataModule):
-    """
-    Args:
-        examples: builds the training examples from `clips`, `stills`, `flows` and `seed`.
-        batch_size: the global batch of one optimiser step, over all devices.
-        hold_out_every: one training video in this many is kept for choosing the checkpoint.
-        cache_views: store each view with the output of the network's frozen trunk.
-        stride: the test sees one frame in this many.
+    """`examples` builds the training examples from `clips`, `stills`, `flows` and `seed`.
+
+    `batch_size` is that of one optimiser step, over all devices. docs/configuration.md has the other options.
     """
 
     trainer: Trainer
@@ -74,6 +70,8 @@ class DataModule(LightningDataModule):
         if examples:
             self.examples = examples(clips=clips, stills=stills.load() if stills else [], flows=self.flows, seed=seed)
         self.test_clips = [clip.thinned(stride) for clip in benchmark.load()] if benchmark else []
+        if benchmark and not self.test_clips:
+            raise MovosError(f"The benchmark {type(benchmark).__name__} has no clips. Check its options.")
         check_apart(clips, self.test_clips)
 
     def prepare_data(self) -> None:
@@ -97,10 +95,10 @@ class DataModule(LightningDataModule):
         )
 
     def val_dataloader(self) -> Any:
-        return self._shard(self.held_out, self.videos.scoring) if self.videos and self.held_out else []
+        return self._shard(self.held_out, self.videos) if self.videos and self.held_out else []
 
     def test_dataloader(self) -> Any:
-        return self._shard(self.test_clips, self.benchmark.scoring) if self.benchmark else []
+        return self._shard(self.test_clips, self.benchmark) if self.benchmark else []
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         return batch if isinstance(batch, Shard) else super().transfer_batch_to_device(batch, device, dataloader_idx)
@@ -108,10 +106,10 @@ class DataModule(LightningDataModule):
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
         return augment(batch) if self.trainer.training else batch
 
-    def _shard(self, clips: Sequence[Clip], scoring: Scoring) -> DataLoader:
+    def _shard(self, clips: Sequence[Clip], videos: Videos) -> DataLoader:
         """By video and with no padding, or some videos would count twice."""
         own = clips[self.trainer.global_rank :: self.trainer.world_size]
-        shards: Any = [Shard(own, clips, scoring, self.flows)]
+        shards: Any = [Shard(own, clips, getattr(videos, "scoring", Scoring()), self.flows)]
         return DataLoader(shards, batch_size=None)
 
     def _cached_examples(self) -> CachedExamples:

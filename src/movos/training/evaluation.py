@@ -79,15 +79,16 @@ def segment_clip(
 ) -> tuple[Iterator[SegmentedFrame], str | None]:
     """The `ClipSegmenter` of a pipeline."""
     prompts, unscored, needs_flow = [], None, pipeline.protocol.needs_flow and not pipeline.needs_prompts
-    if pipeline.links_frames:
+    if pipeline.is_temporal:
         clip.check_no_gaps("The tracker or the CRF")
     elif needs_flow and not isinstance(flows.estimator, Precomputed):
         clip.check_no_gaps("Flow")  # Also if the cache holds it already.
     # Most frames of the sparse benchmarks can be skipped, unless the method links them.
-    stems = clip.seen if pipeline.links_frames else list(clip.masks)
+    stems = clip.seen if pipeline.is_temporal else list(clip.masks)
 
     if pipeline.needs_prompts:
-        given_in = ground_truth.given_in or {1: (unscored := _first_with_object(clip))}
+        unscored = None if ground_truth.given_in else _first_with_object(clip)
+        given_in = {1: unscored} if unscored else ground_truth.given_in
         # The CRF cannot go backwards.
         start = min(map(stems.index, given_in.values())) if pipeline.config.crf else stems.index(next(iter(clip.masks)))
         stems = stems[start:]
@@ -105,7 +106,10 @@ def segment_clip(
         return Frame(read_image(clip.frames[stems[index]]), index, stems[index], flow=flow)
 
     frames = ordered_map(read, range(len(stems)), 1 if prompts else pipeline.runtime.workers)
-    return Timeline(FrameStore(Source(frames, has_flow=True)), pipeline, prompts).propagate(), unscored
+    timeline = Timeline(FrameStore(Source(frames, has_flow=True)), pipeline, prompts)
+    # A later annotation must not change the frames before it.
+    timeline.tracks_backwards = not ground_truth.scoring.late_objects
+    return timeline.propagate(), unscored
 
 
 def _first_with_object(clip: Clip) -> str:

@@ -1,4 +1,4 @@
-"""The networks behind the higher-order term (section 3.3): RGMP, or any tracker."""
+"""The networks behind the higher-order term (section 3.3): RGMP, or a tracker such as SAM 2.1."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
