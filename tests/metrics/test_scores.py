@@ -137,7 +137,7 @@ def test_the_option_that_a_refusal_names_settles_it(movos, tmp_path, capsys):
         ({"a/00003.gif": OBJECT}, r"00003\.gif"),
         ({"b/00000.png": EMPTY}, r"Every mask in .*b is empty"),
         ({"a/old/00000.png": OBJECT}, r"a holds masks, and so does .*old"),
-        ({"b/.hidden.png": OBJECT}, "b holds no masks, but it has predictions"),
+        ({"b/.hidden.png": OBJECT}, "b holds no masks, but has predictions"),
     ],
 )
 def test_no_true_mask_drops_out_of_the_mean(masks, message, tmp_path):

@@ -25,7 +25,7 @@ def migrated(stored: Any) -> DictConfig:
         config["protocol"] = _choice("protocol", protocol["name"])
     if backbone.get("name"):
         backbone.setdefault("_target_", "movos.create_backbone")
-    if "pretrained" in flow and is_ours(flow["_target_"]):
+    if "pretrained" in flow and flow.get("_target_") in {"movos.flow.estimators.paper_estimator", "movos.Raft"}:
         config["flow"] = _choice("flow", "dis" if flow["pretrained"] is False else "raft")
     if (config.get("tracker") or {}).get("_target_") == "movos.tracking.settings.TrackerSettings":
         config["tracker"] = vars(TrackerConfig()) | config["tracker"] | {"_target_": "movos.Sam2Tracker"}
