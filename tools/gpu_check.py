@@ -31,11 +31,12 @@ from movos.flow.estimators import Dis, Raft
 from movos.flow.raft import SINTEL
 from movos.imaging import resize
 from movos.io.images import read_image
-from movos.models import embedding, rgmp, sam2
+from movos.models import embedding, guide, rgmp, sam2
 from movos.models.fast import FastNetwork
 from movos.models.hub import pretrained_file
 from movos.models.network import Network, OnImages
 from movos.models.protocols import OutputSelection
+from movos.models.refiner import FastRefiner
 from movos.models.tmo import PaperNetwork
 from movos.models.weights import open_model
 from movos.runtime.devices import choose_device, exact_float32, has_fast_bfloat16
@@ -57,6 +58,7 @@ NETWORKS: dict[str, tuple[Callable[[bool], Network], str | None]] = {
     "mit_b1": (partial(PaperNetwork, "mit_b1"), None),
     "resnet101": (partial(PaperNetwork, "resnet101.tv_in1k"), None),
     "fast_embedding": (partial(embedding.FastEmbedding, "dinov2_s"), "embedding"),
+    "fast_refiner": (partial(FastRefiner, "dinov2_s"), "refiner"),
     "deeplab_embedding": (partial(embedding.DeepLabEmbedding, "resnet101.tv_in1k"), None),
     "rgmp": (partial(rgmp.Rgmp, "resnet50.tv_in1k"), None),
 }
@@ -112,7 +114,14 @@ class Check:
             inputs: list[Arrays] = [(image, mask) for image, _, mask in (upright, turned)]
             references = self._compare("rgmp, reference", OnImages(network, rgmp.Rgmp.encode_reference), inputs)
             inputs = [(*other, *own) for own, other in zip(inputs, reversed(references), strict=True)]
-            self._compare("rgmp, refining", OnImages(network, has_features=True), inputs)
+            self._compare("rgmp, refining", OnImages(network, features=1), inputs)
+        elif isinstance(network, FastRefiner):
+            encoder = OnImages(copy.deepcopy(network), FastRefiner.encode)
+            encoded = self._compare(f"{name}, encoding", encoder, [(images[:1],), (images[1:, ::-1],)])
+            mask = guide.halved(masks[0])[None]
+            maps = np.stack([mask] * guide.CHANNELS, axis=3)
+            calls = [(*own, other[-1], other[-1], maps, mask, mask) for own, other in (encoded, encoded[::-1])]
+            self._compare(f"{name}, decoding", OnImages(network, FastRefiner.decode, features=6), calls)
         elif isinstance(network, embedding.Embedding):
             self._compare(name, OnImages(network), [upright[:1], turned[:1]])
         else:
@@ -256,7 +265,7 @@ def _train(network: Network, sample: Sample, device: torch.device, precision: st
     loss: Any = nearest_triplet if isinstance(network, embedding.Embedding) else cross_entropy
     optimisation = Optimisation(partial(optimizer, lr=1e-5), loss)
     module: MotionModule | CrfModule
-    if isinstance(network, rgmp.Rgmp | embedding.Embedding):
+    if network.role != "motion":
         module = CrfModule(network, Dis(), InferenceConfig(), MethodConfig(crf=CrfConfig()), optimisation)
         batch = {"images": images[None], "masks": masks[None], "guide": masks[:1]}
     else:
@@ -274,6 +283,7 @@ def _train(network: Network, sample: Sample, device: torch.device, precision: st
         enable_progress_bar=False,
         enable_model_summary=False,
     )
+    torch.manual_seed(0)
     with exact_float32(device), patch("torch.multinomial", partial(_drawn_on_cpu, torch.multinomial)):
         trainer.fit(module, _repeated(batch))
     return steps

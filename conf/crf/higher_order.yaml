@@ -1,3 +1,3 @@
 # The full model. `schema` is `CrfConfig` in src/movos/config.py, which has the other options.
 defaults: [schema, _self_]
-refiner: sam2  # Or a file of RGMP weights.
+refiner: refiner  # The shipped weights. Or sam2, or a file of our weights or of RGMP's.

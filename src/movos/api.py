@@ -25,8 +25,8 @@ class Segmenter:
     """Segments videos. It loads its networks once, and threads may share it.
 
     Args:
-        preset: `fast` segments each frame by itself. `best` tracks the object that most frames agree on.
-        weights: your own weights or an authors' checkpoint, instead of the shipped ones.
+        preset: `fast` tracks with our own network, and `best` with SAM 2.1. By default `fast`, and `best` for a mask.
+        weights: your own weights or an authors' checkpoint. Under `fast`, they segment each frame by itself.
         device: such as `cpu` or `cuda:1`. By default, a GPU if there is one.
         protocol: one of TMO's six test protocols.
         flow: a flow estimator, instead of the one that the weights were trained with.
@@ -43,7 +43,7 @@ class Segmenter:
 
     def __init__(
         self,
-        preset: str = "fast",
+        preset: str | None = None,
         weights: str | Path | None = None,
         device: str = "auto",
         protocol: str = "selection",
@@ -54,7 +54,7 @@ class Segmenter:
         overrides: Sequence[str] = (),
         config_dir: str | Path | None = None,
     ) -> None:
-        if preset not in PRESETS:
+        if preset is not None and preset not in PRESETS:
             raise MovosError(f"Unknown preset {preset!r}. Choose from {', '.join(PRESETS)}, or give weights=FILE.")
         # Absolute, since the networks are loaded later, and perhaps in another process.
         weights = weights and weights_path(weights)
@@ -64,7 +64,7 @@ class Segmenter:
         if self._config_dir and not self._config_dir.is_dir():
             raise MovosError(f"There is no config folder at {self._config_dir}. Check the path.")
 
-        self._device, self._preset = str(device), PRESETS[preset]
+        self._device, self._preset = str(device), preset
         self._base = MethodConfig(str(weights or "fast"), precision=precision, engine=engine)
         choices = {"protocol": None if protocol == "selection" else protocol, "crf": crf}
         self._overrides = [f"{group}={name}" for group, name in choices.items() if name] + overrides
@@ -75,8 +75,10 @@ class Segmenter:
         if flow and (is_tuned or flow != load_model(compose(of_weights, self._config_dir, self._base)).flow.name):
             self._overrides.insert(0, f"flow={flow}")
 
-        # One pipeline is built now, so that bad options fail early. Under `fast`, only the prompted one has a tracker.
-        is_for_prompts = not self._preset and any(key.startswith("tracker.") for key in keys.values())
+        # A network of the user's own shows what it does by itself, as in `movos eval`.
+        self._is_tracked = preset == "best" or not (weights or of_weights)
+        # One pipeline is built now, so that bad options fail early. With no preset, the two have different trackers.
+        is_for_prompts = not (preset and self._is_tracked) and any(key.startswith("tracker.") for key in keys.values())
         _ = self._prompted if is_for_prompts else self._automatic
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -115,12 +117,13 @@ class Segmenter:
 
     @cached_property
     def _automatic(self) -> Pipeline:
-        return Pipeline(self._compose(*self._preset), self._device)
+        tracker = PRESETS[self._preset or "fast"].automatic if self._is_tracked else "none"
+        return Pipeline(self._compose(f"tracker={tracker}"), self._device)
 
     @cached_property
     def _prompted(self) -> Pipeline:
         """Prompts go to the tracker, unless a CRF is chosen, or the weights are of one of the CRF's networks."""
-        config = self._compose("tracker=mask")
+        config = self._compose(f"tracker={PRESETS[self._preset or 'best'].prompted}")
         if (model := load_model(config)).role != "motion":
             config = self._compose("crf=higher_order")
         elif config.crf:

@@ -1,21 +1,30 @@
 """The options of a method. These dataclasses are Hydra's schemas too, and `conf/` holds each group's choices.
 
-OmegaConf is imported only where there is something to merge, so that the default preset starts without it.
+OmegaConf is imported only where there is something to merge, so that `--help` need not wait for it.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from movos.conf import CONFIG_FOLDER
 from movos.errors import MovosError
 from movos.parts import Part, flattened, no_such_option
 
 Schema = TypeVar("Schema")
-PRESETS = {"fast": [], "best": ["tracker=best"]}
 # The config groups that describe a method.
 GROUPS = ("protocol", "flow", "tta", "tracker", "crf", "network", "backbone")
+
+
+class Preset(NamedTuple):
+    """The choices of the group `tracker` with no prompt, and with one."""
+
+    automatic: str
+    prompted: str
+
+
+PRESETS = {"fast": Preset("fast", "mask_fast"), "best": Preset("best", "mask")}
 
 
 def check_at_least(least: float, config: object, key: str, *names: str) -> None:
@@ -78,6 +87,9 @@ class TrackerConfig:
     Args:
         guide: on a benchmark, where the prompts come from: the ground-truth `mask`, or the motion-as-option `network`.
         margin: the search region is this many times the object's size. With 0, it is the whole frame.
+        every: the network sees one frame in so many, and those keyframes vote on the track. With 0 it sees all
+            frames, and keyframes are selected from them by the last five options.
+        voters_behind, voters_ahead: how many keyframes before and after a keyframe vote on it.
         window: keyframes are selected anew after this many frames.
         candidates: how many of a window's frames may become keyframes.
         least_trust: the consistency score that a candidate needs.
@@ -87,6 +99,9 @@ class TrackerConfig:
 
     guide: str = "mask"
     margin: float = 1.3
+    every: int = 0
+    voters_behind: int = 2
+    voters_ahead: int = 3
     window: int = 120
     candidates: int = 8
     least_trust: float = 0.4
@@ -99,7 +114,7 @@ class TrackerConfig:
         if self.margin and self.margin < 1:
             raise MovosError(f"tracker.margin={self.margin} would cut the object. Use 1 or more, or 0 for no crop.")
         check_at_least(1, self, "tracker.", "window", "candidates")
-        check_at_least(0, self, "tracker.", "least_trust")
+        check_at_least(0, self, "tracker.", "least_trust", "every", "voters_behind", "voters_ahead")
 
 
 @dataclass
@@ -107,7 +122,9 @@ class CrfSettings:
     """The numbers of the CRF. The paper gives only `alpha` and `words`: docs/methods.md says how the rest were set.
 
     Args:
+        margin: the unary term's and the fast refiner's search region, as `tracker.margin`.
         words, temperature: visual words for each class, and the softmax temperature over their cosines.
+        recent_words: how many more the background gets from the frame before.
         handicap: subtracted from the foreground's cosine, as K words fit an object better than a varied background.
         unary_limit: unary logits are clipped to this, so that the other terms can overrule any pixel.
         alpha: the weight of the pairwise term. With 0, there is none.
@@ -120,23 +137,25 @@ class CrfSettings:
         window, overlap: frames solved together, and how many of them are solved again with the next window.
     """
 
+    margin: float = 1.3
     words: int = 50
+    recent_words: int = 50
     temperature: float = 0.1
-    handicap: float = 0.12
+    handicap: float = 0.03
     unary_limit: float = 4.0
     alpha: float = 1.0
     theta_spatial: float = 3.0
     theta_temporal: float = 10.0
     sigma_colour: float = 0.04
     sigma_motion: float = 2.0
-    label_weight: float = 4.0
+    label_weight: float = 2.5
     label_blur: float = 1.0
     coupling: float = 4.0
     rounds: int = 2
     sweeps: int = 30
     solver: str = "cut"
     longest_side: int = 432
-    superpixel_side: int = 6
+    superpixel_side: int = 4
     window: int = 12
     overlap: int = 4
 
@@ -147,7 +166,7 @@ class CrfSettings:
             raise MovosError(f"The CRF's overlap is {self.overlap}. Make it less than its window, {self.window}.")
         # With a negative weight, a graph cut would not be exact.
         check_at_least(0, self, "crf.settings.", "alpha", "theta_spatial", "theta_temporal", "coupling")
-        check_at_least(0, self, "crf.settings.", "unary_limit", "label_weight", "label_blur", "sweeps")
+        check_at_least(0, self, "crf.settings.", "unary_limit", "label_weight", "label_blur", "sweeps", "recent_words")
         check_at_least(1, self, "crf.settings.", "words", "rounds", "longest_side", "superpixel_side")
         check_at_least(1e-9, self, "crf.settings.", "temperature", "sigma_colour", "sigma_motion")
 
@@ -157,13 +176,15 @@ class CrfConfig:
     """A row of the CRF paper's Table 1. The defaults are the full model.
 
     Args:
-        refiner: `sam2`, a file of RGMP weights, or None for no higher-order term.
+        refiner: the shipped `refiner`, other weights of ours or of RGMP, `sam2`, or None for no higher-order term.
+        guide_weight: the share of the CRF's mask in the fast refiner's guide. The rest is the previous mask, warped.
         embedding: the weights behind the unary term, unless `weights` are an embedding's themselves.
         sam_size, sam_memories: SAM's input size, and how many recent frames it attends to.
         sam_agreement: the weight of the overlap with the CRF's mask, in the choice among SAM's masks.
     """
 
-    refiner: str | None = "sam2"
+    refiner: str | None = "refiner"
+    guide_weight: float = 0.5
     embedding: str = "embedding"
     sam_size: int = 512
     sam_agreement: float = 0.5

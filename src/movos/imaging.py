@@ -40,6 +40,12 @@ def resize_mask(mask: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     return mask if mask.shape == size[:2] else resize(mask.astype(np.uint8) * 255, size) >= 128
 
 
+def to_square(array: np.ndarray, side: int) -> np.ndarray:
+    """Stretched, with antialiasing where it shrinks, and bicubically where it grows."""
+    shrunk = resize(array, tuple(np.minimum(array.shape[:2], side)))
+    return cv2.resize(shrunk, (side, side), interpolation=cv2.INTER_CUBIC)
+
+
 def limit_side(image: np.ndarray, longest: int | None) -> np.ndarray:
     height, width = image.shape[:2]
     if longest is None or max(height, width) <= longest:
@@ -62,6 +68,11 @@ def sigmoid(logits: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-logits.clip(-30, 30)))
 
 
+def to_logits(probability: np.ndarray) -> np.ndarray:
+    probability = probability.clip(1e-6, 1 - 1e-6)
+    return np.log(probability / (1 - probability))
+
+
 def to_frame(logits: np.ndarray, frame: tuple[int, ...]) -> np.ndarray:
     """One (..., h, w) map at the frame's size. Resizing before the threshold keeps edges smooth."""
     return cv2.resize(logits.reshape(logits.shape[-2:]), frame[1::-1], interpolation=cv2.INTER_CUBIC)
@@ -71,5 +82,4 @@ def mean_of_probabilities(logits: list[np.ndarray]) -> np.ndarray:
     """The logit of the mean probability."""
     if len(logits) == 1:
         return logits[0]
-    mean = (sum(map(sigmoid, logits)) / len(logits)).clip(1e-6, 1 - 1e-6)  # type: ignore[union-attr]
-    return np.log(mean / (1 - mean))
+    return to_logits(sum(map(sigmoid, logits)) / len(logits))  # type: ignore[arg-type]

@@ -12,10 +12,12 @@ from movos.files import file_hash
 from movos.flow.estimators import FlowEstimator
 from movos.methods.keyframes import track_main_object
 from movos.methods.tmo import TmoPredictor, with_flow
+from movos.methods.voting import track_by_vote
 from movos.models.protocols import InferenceProtocol
 from movos.models.weights import Model, open_model, weights_path
 from movos.parts import Part, accepted_by, build, check_part, parameters_of
 from movos.runtime.runtime import Runtime
+from movos.tracking.fast import FastTracker
 from movos.tracking.sam2 import Sam2Tracker
 from movos.tracking.timeline import Timeline
 from movos.tracking.tracker import Tracker
@@ -28,8 +30,8 @@ if TYPE_CHECKING:
 class Pipeline:
     """A method, which segments any number of timelines. Each network is loaded when it is first needed.
 
-    With prompts, the tracker or the CRF propagates them. With none, the motion-as-option network segments each frame,
-    any tracker propagates the best of those masks, and any CRF refines the result. A `model` replaces `config.weights`.
+    With prompts, the tracker or the CRF propagates them. With none, the motion-as-option network segments frames,
+    any tracker propagates what they agree on, and any CRF refines the result. A `model` replaces `config.weights`.
     """
 
     def __init__(self, config: MethodConfig, device: str = "auto", model: Model | None = None) -> None:
@@ -59,9 +61,12 @@ class Pipeline:
         if self.protocol.needs_flow and not source.has_flow:
             workers = 1 if source.is_live else self.runtime.workers
             frames = with_flow(frames, self.model.flow.on(self.runtime.device), workers)
-        results = self.predictor.stream(frames, read_ahead=self.is_temporal or not source.is_live)
-        if self.tracking:
-            results = track_main_object(timeline, results, self.tracker, self.tracking)
+        if self.tracking and self.tracking.every:
+            results = track_by_vote(frames, self.predictor, self.tracker, self.tracking, not source.is_live)
+        else:
+            results = self.predictor.stream(frames, read_ahead=self.is_temporal or not source.is_live)
+            if self.tracking:
+                results = track_main_object(timeline, results, self.tracker, self.tracking)
         return self.crf.solve(results) if self.config.crf else results
 
     @cached_property
@@ -79,20 +84,26 @@ class Pipeline:
     def crf(self) -> "Crf":
         """The pipeline's own network takes the place of the embedding or the refiner that the config names."""
         # The CRF imports torch and SciPy, which the presets start without.
-        from movos.methods.crf.refiners import Refiner, RgmpRefiner, TrackerRefiner
+        from movos.methods.crf.refiners import GuidedRefiner, Refiner, RgmpRefiner, TrackerRefiner
         from movos.methods.crf.solver import Crf
         from movos.methods.crf.unary import UnaryTerm
 
         config, model, runtime = self.config.crf or CrfConfig(), self.model, self.runtime
+
+        def refiner_of(weights: Model) -> Refiner:
+            if weights.kind == "fast_refiner":
+                return GuidedRefiner(FastTracker(runtime, weights, snapshots=1), config.guide_weight, config.settings)
+            return RgmpRefiner(weights, runtime)
+
         refiner: Refiner | None = None
         if model.role == "refiner":
-            refiner = RgmpRefiner(model, runtime)
+            refiner = refiner_of(model)
             model = _open_for("embedding", config.embedding)
         elif config.refiner == "sam2":
             tracker = Sam2Tracker(runtime, config.sam_size, references=1, recent=config.sam_memories)
             refiner = TrackerRefiner(tracker, config.sam_agreement, config.settings.window)
         elif config.refiner:
-            refiner = RgmpRefiner(_open_for("refiner", config.refiner), runtime)
+            refiner = refiner_of(_open_for("refiner", config.refiner))
         embedding = UnaryTerm(model, config.settings, runtime) if model.role == "embedding" else None
         return Crf(embedding, refiner, model.flow.on(runtime.device), config.settings)
 

@@ -70,7 +70,9 @@ def test_installed_outside_the_checkout(origin, tmp_path):
         assert process("-m", "build", "--no-isolation", cwd=copy).returncode == 0
         (package,) = (copy / "dist").glob("*.whl")
         names = zipfile.ZipFile(package).namelist()
-        assert "movos/weights/fast.safetensors" in names
+        weights = [each for each in zipfile.ZipFile(package).infolist() if each.filename.startswith("movos/weights/")]
+        assert len(weights) == 3
+        assert sum(each.file_size for each in weights) < 25e6
         assert [name for name in names if "bench" in name and name.endswith(".py")] == ["movos/cli/bench.py"]
     else:
         for step in ("init", "add .", "-c user.name=test -c user.email=test@example.org commit -m test"):

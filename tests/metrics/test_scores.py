@@ -78,6 +78,15 @@ def test_torchmetric_agrees_with_the_command(tmp_path):
     assert metric.compute()["J_decay"].item() == pytest.approx(report["J"]["decay"])
 
 
+def test_jumps_are_changes_of_area_by_more_than_a_quarter(movos, tmp_path, capsys):
+    heights = [8, 10, 13, 13, 0, 0, 8, 6, 4]  # To 13, to 0, back to 8 and to 4.
+    masks = save_all(tmp_path, [box(0, 0, height, 10) for height in heights])
+    assert score_folders(masks, masks, SCORINGS["all"])["jumps"] == 4 / 8
+    movos("score", masks, masks, "--protocol", "all")
+    heading, _, row, *_ = capsys.readouterr().out.splitlines()
+    assert (heading.split()[-2], row.split()[-2]) == ("jumps", "50.0")
+
+
 def test_zero_one_predictions_without_first_and_last_frames(tmp_path):
     save(tmp_path / "a/00001.png", OBJECT.astype(np.uint8))
     assert score_folders(tmp_path / "a", save_all(tmp_path / "b", [OBJECT] * 3), SCORINGS["davis16"])["JF"] == 1

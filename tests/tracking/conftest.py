@@ -1,6 +1,7 @@
 import pytest
 
 from movos.runtime.runtime import Runtime
+from movos.tracking.fast import FastTracker
 from movos.tracking.sam2 import Sam2Tracker
 
 
@@ -8,3 +9,9 @@ from movos.tracking.sam2 import Sam2Tracker
 def sam():
     """As in the `best` preset, at a size that keeps tests short."""
     return Sam2Tracker(Runtime("cpu", engine="torch"), size=224, references=3, recent=1)
+
+
+@pytest.fixture(scope="package")
+def fast():
+    """As in the `fast` preset, at a size that keeps tests short."""
+    return FastTracker(Runtime("cpu", engine="torch"), size=160, references=3)

@@ -40,13 +40,13 @@ def test_every_option_composes_and_every_experiment_runs(group, option, movos, t
         assert (build(getattr(typed, group)) is None) == (option == "none")
     if group in {"crf", "flow", "protocol", "tta"}:
         assert getattr(movos_config.compose([override]), group) == getattr(typed, group)
-    if group == "tracker":
+    if group == "tracker" and option != "none":
         assert movos_config.compose([override]).split_tracker() == typed.split_tracker()
     if group != "exp":
         return
     options = [override, *SMALL[2:4], "benchmark.clips=1", "engine=torch", "logger=csv", f"hydra.run.dir={tmp_path}"]
     if command == "eval":
-        movos("eval", *options, "benchmark=synthetic", "tracker.size=224" if option == "best" else "crf.sam_size=224")
+        movos("eval", *options, "benchmark=synthetic", *(["tracker.size=224"] if option == "best" else []))
         assert scores(tmp_path)["JF"] > 0.8
         return
     options += [
@@ -59,7 +59,8 @@ def test_every_option_composes_and_every_experiment_runs(group, option, movos, t
         "inference.size=64",
     ]
     options += ["data.workers=0", "data.batch_size=2", "trainer.max_steps=1", "trainer.log_every_n_steps=1"]
-    movos("train", *options, *(["data.examples.shape=[64,96]"] if option.startswith("crf") else []))
+    options += ["data.examples.shape=[64,96]"] if "shape" in config.data.examples else []
+    movos("train", *options)
     assert [0 < loss < 1000 for loss in logged(tmp_path, "train/loss")] == [True]
     assert logged(tmp_path, "test/JF") == [pytest.approx(scores(tmp_path)["JF"])]
     assert open_model(tmp_path / "weights.safetensors").inference.size == 64
@@ -127,8 +128,11 @@ def test_the_papers_recipe():
     )
 
 
-def test_the_shipped_weights_run_as_their_experiment_says():
-    shipped, recipe = open_model("fast").inference, config_of("train", "+exp=fast").inference
+@pytest.mark.parametrize(
+    ("weights", "experiment"), [("fast", "fast"), ("embedding", "crf_embedding_fast"), ("refiner", "crf_refiner_fast")]
+)
+def test_the_shipped_weights_run_as_their_experiment_says(weights, experiment):
+    shipped, recipe = open_model(weights).inference, config_of("train", f"+exp={experiment}").inference
     assert all(getattr(shipped, name) == value for name, value in recipe.items() if value is not None)
 
 

@@ -11,7 +11,7 @@ from movos.runtime.runtime import Runtime
 from tools.bench.suite import Suite
 from tools.sample_clip import write_sample_clip
 
-PARTS = ("segment", "start", "networks", "training", "scoring", "sizes", "interfaces", "best", "scaling")
+PARTS = ("segment", "start", "networks", "tracking", "training", "scoring", "sizes", "interfaces", "best", "scaling")
 
 
 def main() -> None:

@@ -44,6 +44,12 @@ class Suite:
             yield f"{milliseconds:9.1f} ms {'':17}  of which {stage}, by itself"
         yield from self._against("segment, fast, to an overlay video", self._segment(self.clip, "out.mp4"))
 
+    def tracking(self) -> Iterator[str]:
+        times = tasks.time_fast_paths(self.clip, self.frames, self.folder / "tracking", self.device)
+        baseline = next(iter(times.values()))
+        for name, milliseconds in times.items():
+            yield f"{milliseconds:9.1f} ms {baseline / milliseconds:6.2f}x {'':9}  {name}"
+
     def start(self) -> Iterator[str]:
         self._compile(self.clip, "fast", self.frames)
         yield report_line(

@@ -6,22 +6,26 @@ import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 from movos.api import Segmenter
-from movos.config import InferenceConfig, MethodConfig
+from movos.config import InferenceConfig, MethodConfig, compose
 from movos.errors import MovosError
 from movos.flow.estimators import Dis
+from movos.io.frame_store import FrameStore
 from movos.io.outputs import Output
 from movos.io.sources import open_source
 from movos.methods.tmo import with_flow
 from movos.models.weights import Model
 from movos.pipeline import Pipeline
-from movos.types import Frame, Source
+from movos.tracking.timeline import Timeline
+from movos.types import Frame, SegmentedFrame, Source
 from tools.bench.timing import milliseconds_each
 
 # The generated images that both sides of the training benchmark load.
@@ -44,20 +48,44 @@ def time_segment(path: Path, count: int, output: Path, options: dict[str, Any], 
     return milliseconds_each(work, runs, warm_up=lambda: work(warm_up))
 
 
+def time_fast_paths(path: Path, count: int, output: Path, device: str) -> dict[str, float]:
+    """The network on every frame, and the two paths that track. They take turns, so that a busy spell slows all."""
+    alone, fast = (Segmenter("fast", device=device, overrides=each) for each in (["tracker=none"], []))
+    first_mask = next((each for each in alone.segment(first_frames(path, count)) if each.ids), None)
+    paths = {"the network on every frame": alone.segment, "the default": fast.segment}
+    if first_mask is not None:
+        paths["--mask --preset fast"] = partial(fast.segment, mask=first_mask.mask, mask_frame=first_mask.index)
+
+    def work(segment: Any) -> int:
+        source = first_frames(path, count)
+        return Output(source, output).write(segment(source))
+
+    for segment in paths.values():
+        work(segment)
+    turns = [
+        [milliseconds_each(partial(work, each), 1, warm_up=lambda: None) for each in paths.values()] for _ in "123"
+    ]
+    return dict(zip(paths, map(median, zip(*turns, strict=True)), strict=True))
+
+
 def time_stages(path: Path, count: int, output: Path, device: str) -> dict[str, float]:
     """Each stage of `segment` by itself, on all cores. In a real run they overlap."""
-    pipeline = Pipeline(MethodConfig(), device)
+    pipeline = Pipeline(compose(["tracker=fast"]), device)
     images = [frame.image for frame in first_frames(path, count).frames]
 
     def add_flow() -> list[Frame]:
         return list(with_flow(open_source(images).frames, pipeline.model.flow, pipeline.runtime.workers))
 
     frames = add_flow()
-    results = list(pipeline.predictor.stream(frames))
+
+    def find_object() -> Iterator[SegmentedFrame]:
+        return Timeline(FrameStore(Source(iter(frames), has_flow=True)), pipeline).propagate()
+
+    results = list(find_object())
     works = {
         "decoding": lambda: sum(1 for _ in first_frames(path, count).frames),
         "flow": lambda: len(add_flow()),
-        "network": lambda: sum(1 for _ in pipeline.predictor.stream(frames)),
+        "network and tracker": lambda: sum(1 for _ in find_object()),
         "writing": lambda: Output(open_source(images), output).write(replace(each) for each in results),
     }
     return {name: milliseconds_each(work, 1) for name, work in works.items()}

@@ -26,7 +26,9 @@ from movos.errors import MovosError
 from movos.files import default_cache
 from movos.sweeps.records import RunRecord, SweepRecord, by_key
 
-_PATH_OPTION = re.compile(r"\+*(paths\.\w+|weights|resume|[\w.]+\.(root|pretrained|weights|refiner|embedding|dir))")
+_PATH_OPTION = re.compile(
+    r"\+*(paths\.\w+|weights|start_from|resume|[\w.]+\.(root|pretrained|weights|refiner|embedding|dir))"
+)
 
 
 def launch(command: str, job: Callable[[Any], None] | None = None) -> None:

@@ -29,6 +29,8 @@ def migrated(stored: Any) -> DictConfig:
         config["flow"] = _choice("flow", "dis" if flow["pretrained"] is False else "raft")
     if (config.get("tracker") or {}).get("_target_") == "movos.tracking.settings.TrackerSettings":
         config["tracker"] = vars(TrackerConfig()) | config["tracker"] | {"_target_": "movos.Sam2Tracker"}
+    if "_target_" in crf.get("settings", {}):
+        crf["settings"] |= {"margin": 0.0, "recent_words": 0}  # What the unary term did in format 1.
     for node in (config.get("tta") or {}, crf, crf.get("settings", {})):
         node.pop("_target_", None)
 

@@ -70,11 +70,15 @@ class EvalConfig(MethodConfig):
 
 @dataclass
 class TrainConfig(EvalConfig):
-    """`weights` are a start with a fresh optimiser, and `resume` is a run's last.ckpt. `size` is the examples'."""
+    """`weights` are a start with a fresh optimiser, and `resume` is a run's last.ckpt. `size` is the examples'.
+
+    `start_from` names the weights of another kind of network, which lends a new one the parts that they share.
+    """
 
     weights: str | None = None
     backbone: Part | None = field(default_factory=lambda: {"name": None, "pretrained": None})
     resume: str | None = None
+    start_from: str | None = None
     size: int = 384
     data: Part | None = None
     optimisation: Part | None = None

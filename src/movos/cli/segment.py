@@ -35,7 +35,8 @@ def parse_arguments() -> argparse.Namespace:
     add("-o", "--output", required=True, metavar="OUT", help=output_help)
     styles = ("masks", "soft", "overlay", "cutout")
     add("--as", dest="style", choices=styles, help="what to write (default: overlay for a video, else masks)")
-    add("--preset", default="fast", help="fast (default), or best, which is more accurate and several times slower")
+    preset_help = "fast, or best, which is more accurate and several times slower (default: fast, and best for --mask)"
+    add("--preset", help=preset_help)
     add("--weights", metavar="W", help="your own weights, or an authors' checkpoint")
     mask_help = "track the objects that this mask marks. Repeat it for more objects or more frames"
     add("--mask", type=Path, action="append", default=[], metavar="FILE", help=mask_help)

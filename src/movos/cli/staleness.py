@@ -12,7 +12,10 @@ from movos.models.weights import weights_path
 from movos.parts import build, flattened
 from movos.sweeps.records import CHECKPOINTS, Input, RunRecord, code_hash
 
-_FILE_OPTIONS = ("weights", "resume", "backbone.pretrained", "flow.weights", "crf.refiner", "crf.embedding")
+_FILE_OPTIONS = (
+    *("weights", "start_from", "resume", "backbone.pretrained", "flow.weights"),
+    *("tracker.weights", "crf.refiner", "crf.embedding"),
+)
 # The groups that training does not read.
 _TEST_GROUPS = {"benchmark", "crf", "tracker", "tta", "protocol"}
 # What training reads at every step. The other files only give it its start.

@@ -60,7 +60,10 @@ def _starting_network(config: TrainConfig, source: str | Path | None) -> Any:
     from movos.models.weights import open_model
 
     if not source:
-        return _configured_network(config)
+        network = _configured_network(config)
+        if config.start_from and not network.start_from(open_model(config.start_from).build()):
+            raise MovosError(f"This network cannot start from {config.start_from}. Set start_from=null.")
+        return network
     classes = [part["_target_"] if part else None for part in (config.network, config.backbone)]
     loaded = open_model(source, *classes).build()
     wanted = json.loads(json.dumps(_configured_network(config, pretrained=False).settings))  # As a file stores them.

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from movos.flow.fields import warp
 from movos.imaging import Region, bounding_box, region_around
 
 
@@ -45,3 +46,12 @@ def draw_colour_jitter(rng: np.random.Generator) -> np.ndarray:
 def blend(below: np.ndarray, above: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     """`above` over `below`, by the (H, W) float32 `alpha`."""
     return cv2.blendLinear(above, below, alpha, 1 - alpha)
+
+
+def roughened(mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The mask with the CRF's kinds of error: shifted, bent, with holes, and with blobs that are not the object."""
+    extent = max(int(np.count_nonzero(mask)) ** 0.5, 8)
+    strength = extent * log_uniform(rng, 0.005, 0.06)
+    guide = warp(mask, (smooth_noise(rng, 2, mask.shape) + smooth_noise(rng, 10, mask.shape)) * strength)
+    blobs = smooth_noise(rng, int(rng.integers(5, 20)), mask.shape, 1)[..., 0]
+    return ((guide >= 128) & (blobs > -rng.uniform(1, 3)) | (blobs > rng.uniform(1.4, 3.5))).astype(np.uint8) * 255

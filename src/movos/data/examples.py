@@ -9,13 +9,13 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from movos.data.augmentation import draw_colour_jitter, log_uniform, smooth_noise
+from movos.data.augmentation import draw_colour_jitter, log_uniform, roughened, smooth_noise
 from movos.data.clips import Clip, Still
 from movos.data.flow_cache import FlowCache
 from movos.data.views import View, ViewMaker
 from movos.errors import MovosError
 from movos.files import fingerprint
-from movos.flow.fields import flow_to_image, warp
+from movos.flow.fields import flow_to_image
 from movos.imaging import resize, resize_mask
 from movos.io.images import read_image
 
@@ -55,8 +55,32 @@ class Draw(NamedTuple):
     variant: int
 
 
+class ViewedExamples(Examples):
+    """Each example is made of a few views. Views that repeat can be cached, with a frozen trunk's features."""
+
+    def __getitem__(self, index: int) -> Example:
+        return self.example(index, [self.render(draw) for draw in self.draws(index)])
+
+    @abstractmethod
+    def draws(self, index: int) -> list[Draw]: ...
+
+    @abstractmethod
+    def render(self, draw: Draw) -> View: ...
+
+    @abstractmethod
+    def identify(self, draw: Draw) -> str:
+        """A hash of everything that the view depends on."""
+
+    @abstractmethod
+    def example(self, index: int, views: Sequence[View]) -> Example: ...
+
+    @cached_property
+    def _stills_fingerprint(self) -> str:
+        return fingerprint([(still.image, still.mask) for still in self.stills])
+
+
 @dataclass
-class MixedExamples(Examples):
+class MixedExamples(ViewedExamples):
     """Examples for the motion-as-option network.
 
     Args:
@@ -81,8 +105,8 @@ class MixedExamples(Examples):
         frames = [(clip, stem) for clip in self.clips for stem in clip.masks]
         self.flows.on(device).fill(frames, must_store=False)
 
-    def __getitem__(self, index: int) -> Example:
-        return self.example(index, self.render(self.draw(index)))
+    def draws(self, index: int) -> list[Draw]:
+        return [self.draw(index)]
 
     def draw(self, index: int) -> Draw:
         rng = np.random.default_rng([self.seed, index])
@@ -105,7 +129,6 @@ class MixedExamples(Examples):
         )
 
     def identify(self, draw: Draw) -> str:
-        """A hash of everything that the view depends on."""
         settings = type(self.views).__name__, asdict(self.views), self.flows.estimator.describe(), self.seed
         if draw.stem is None:
             return fingerprint(settings, self._stills_fingerprint, draw)
@@ -113,13 +136,9 @@ class MixedExamples(Examples):
         mask = clip.masks[draw.stem], getattr(clip.mask_reader, "reading", None)
         return fingerprint(settings, clip.fingerprint, mask, draw.stem, draw.variant)
 
-    @cached_property
-    def _stills_fingerprint(self) -> str:
-        return fingerprint([(still.image, still.mask) for still in self.stills])
-
-    def example(self, index: int, view: View) -> Example:
+    def example(self, index: int, views: Sequence[View]) -> Example:
         """Decides what the motion encoder gets. `motion_valid` is the paper's motion validity index."""
-        rng = np.random.default_rng([self.seed, index, 1])
+        (view,), rng = views, np.random.default_rng([self.seed, index, 1])
         chance, flow = rng.random(), view.flow
         valid = flow is not None and chance >= self.motion_drop
         informative = valid and chance >= self.motion_drop + self.motion_damage
@@ -178,7 +197,7 @@ class ReferencedExamples(Examples):
         images, masks, affines = map(np.stack, zip(*crops, strict=True))
         jitter = np.stack([draw_colour_jitter(rng) for _ in images])
         augmentation = {"affine": affines, "shape": np.array(self.shape), "colour_jitter": jitter}
-        return {"images": images, "masks": masks, "guide": _roughened(masks[1], rng), **augmentation}
+        return {"images": images, "masks": masks, "guide": roughened(masks[1], rng), **augmentation}
 
     def _from_video(self, rng: np.random.Generator) -> list[Labelled]:
         clip = self.clips[int(rng.integers(len(self.clips)))]
@@ -223,12 +242,3 @@ class ReferencedExamples(Examples):
             return cv2.warpAffine(array, placement, canvas.tolist())
 
         return [(placed(image), placed(mask.astype(np.uint8) * 255), affine) for image, mask in run]
-
-
-def _roughened(mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The mask with the CRF's kinds of error: shifted, bent, with holes, and with blobs that are not the object."""
-    extent = max(int(np.count_nonzero(mask)) ** 0.5, 8)
-    strength = extent * log_uniform(rng, 0.005, 0.06)
-    guide = warp(mask, (smooth_noise(rng, 2, mask.shape) + smooth_noise(rng, 10, mask.shape)) * strength)
-    blobs = smooth_noise(rng, int(rng.integers(5, 20)), mask.shape, 1)[..., 0]
-    return ((guide >= 128) & (blobs > -rng.uniform(1, 3)) | (blobs > rng.uniform(1.4, 3.5))).astype(np.uint8) * 255

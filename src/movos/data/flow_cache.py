@@ -28,10 +28,10 @@ class FlowCache:
     """
 
     def __init__(self, estimator: FlowEstimator, cache: str | Path) -> None:
-        self.estimator = estimator
+        self.estimator, self.cache = estimator, Path(cache).expanduser()
         own_weights = [Path(estimator.weights)] if isinstance(estimator, Raft) and estimator.weights else []
         key = fingerprint(FORMAT_VERSION, estimator.describe(), *filter(Path.is_file, own_weights))
-        self.folder = Path(cache).expanduser() / "flow" / f"{estimator.name}-{key}"
+        self.folder = self.cache / "flow" / f"{estimator.name}-{key}"
 
     def on(self, device: str) -> "FlowCache":
         """The same cache, with what it lacks computed on `device`."""

@@ -96,7 +96,7 @@ class VariedViews(ViewMaker):
         return View(image, flow, mask, np.zeros_like(mask), {"colour_jitter": draw_colour_jitter(rng)})
 
     def of_still(self, still: Still, others: Sequence[Still], flow: FlowEstimator, rng: np.random.Generator) -> View:
-        image, mask = _read(still)
+        image, mask = read_still(still)
         kind = rng.random()
         is_scenery, is_crowd = kind < self.scenery_share, kind > 1 - self.crowd_share
         if is_scenery:
@@ -132,12 +132,8 @@ class VariedViews(ViewMaker):
 
     def _cut_out(self, stills: Sequence[Still], rng: np.random.Generator) -> Layer:
         """Some other still's object, at a random place and size."""
-        for _ in range(4):
-            image, mask = _read(stills[int(rng.integers(len(stills)))])
-            left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
-            # An object that its image cuts off would show a straight edge.
-            if min(left, top) > 0 and left + width < mask.shape[1] and top + height < mask.shape[0]:
-                break
+        image, mask = read_uncut_object(stills, rng)
+        left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
         scale = self.size * log_uniform(rng, 0.2, 0.7) / max(width, height, mask.shape[0] / 4)
         size = (max(1, round(mask.shape[0] * scale)), max(1, round(mask.shape[1] * scale)))
         shift = self.size * rng.uniform(0.1, 0.9, 2) - scale * np.array([left + width / 2, top + height / 2])
@@ -146,9 +142,19 @@ class VariedViews(ViewMaker):
         return Layer(cv2.warpAffine(resize(image, size), placement, canvas), alpha, is_main=False)
 
 
-def _read(still: Still) -> tuple[np.ndarray, np.ndarray]:
+def read_still(still: Still) -> tuple[np.ndarray, np.ndarray]:
     image = read_image(still.image)
     return image, resize_mask(still.object_ids() > 0, image.shape)
+
+
+def read_uncut_object(stills: Sequence[Still], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """A random still's image and mask. An object that its image cuts off would show a straight edge once pasted."""
+    for _ in range(4):
+        image, mask = read_still(stills[int(rng.integers(len(stills)))])
+        left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
+        if min(left, top) > 0 and left + width < mask.shape[1] and top + height < mask.shape[0]:
+            break
+    return image, mask
 
 
 def flatten(background: np.ndarray, layers: Sequence[Layer]) -> np.ndarray:

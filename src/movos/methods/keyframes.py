@@ -15,8 +15,9 @@ import numpy as np
 from movos.config import TrackerConfig
 from movos.flow.estimators import Dis
 from movos.flow.fields import resize_flow, warp
-from movos.imaging import bounding_box, limit_side, resize, sigmoid, to_frame, whole
+from movos.imaging import bounding_box, limit_side, sigmoid, to_frame, whole
 from movos.io.frame_store import Spool
+from movos.methods.shots import Glance, histogram, intersection
 from movos.metrics.measures import expected_iou, region_similarity
 from movos.tracking.propagation import Crop, Keyframe
 from movos.tracking.timeline import Timeline
@@ -28,8 +29,6 @@ _SAME_OBJECT, _OTHER_OBJECT = 0.8, 0.1
 _LONGEST_SIDE = 432
 # The default network's own flow, so that it is not computed again.
 _FLOW = Dis(longest_side=512)
-# Within the shots of DAVIS train, these measures stay above 0.6 and 0.8. Across them, they are about 0.1 and 0.3.
-_CUT_CORRELATION, _CUT_OVERLAP = 0.3, 0.65
 # Set on DAVIS train at 1 to 4 frames a second. Where flow loses the object there, the warped frames differ on it by
 # tens of levels. The median ratio of its areas is 0.8, and its colours overlap 0.46 more than with the background.
 _FAILED_FLOW, _LEAST_AREA_RATIO, _LEAST_LEAD = 15, 0.15, 0.1
@@ -80,6 +79,7 @@ class Thumbnail:
     def __init__(self, result: SegmentedFrame) -> None:
         self.frame = result.without_masks()
         self.image = limit_side(result.image, _LONGEST_SIDE)
+        self.glance = Glance(result.image)
         self.foreground = sigmoid(limit_side(result.logits, _LONGEST_SIDE))
         self.mask = self.foreground > 0.5
         self.confidence: float = expected_iou(self.foreground[None, None]).item()
@@ -93,17 +93,6 @@ def agreement_between(first: Thumbnail, second: Thumbnail) -> Agreement:
     if error_on_masks <= _FAILED_FLOW:
         return Agreement(warped_iou)
     return Agreement(warped_iou, False, _colour_similarity(first, second))
-
-
-def is_cut_between(first: Thumbnail, second: Thumbnail) -> bool:
-    """A cut changes the colours, and no flow explains it."""
-    if first.frame.image.shape != second.frame.image.shape:
-        return True
-    before, after = resize(first.image, (72, 128)), resize(second.image, (72, 128))
-    if _intersection(_histogram(before), _histogram(after)) >= _CUT_OVERLAP:
-        return False
-    one, other = _high_pass(before), _high_pass(warp(after, Dis().field(before, after)))
-    return bool((one * other).sum() <= _CUT_CORRELATION * np.linalg.norm(one) * np.linalg.norm(other))
 
 
 def flow_consistency(confidences: Sequence[float], warped_ious: Sequence[float]) -> np.ndarray:
@@ -134,26 +123,11 @@ def _colour_similarity(first: Thumbnail, second: Thumbnail) -> float:
     smaller, larger = sorted([first.mask.sum(), second.mask.sum()])
     if smaller <= _LEAST_AREA_RATIO * larger:
         return 0.0
-    first_object, first_background = _histogram(first.image, first.mask), _histogram(first.image, ~first.mask)
-    second_object, second_background = _histogram(second.image, second.mask), _histogram(second.image, ~second.mask)
-    similarity = _intersection(first_object, second_object)
-    to_background = max(_intersection(first_object, second_background), _intersection(second_object, first_background))
+    first_object, first_background = histogram(first.image, first.mask), histogram(first.image, ~first.mask)
+    second_object, second_background = histogram(second.image, second.mask), histogram(second.image, ~second.mask)
+    similarity = intersection(first_object, second_object)
+    to_background = max(intersection(first_object, second_background), intersection(second_object, first_background))
     return similarity if similarity > to_background + _LEAST_LEAD else 0.0
-
-
-def _histogram(image: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
-    """Of the colours in a bool `mask`, or of all. It sums to 1."""
-    counts = cv2.calcHist([image], [0, 1, 2], None if mask is None else mask.view(np.uint8), [8] * 3, [0, 256] * 3)
-    return counts / max(counts.sum(), 1)
-
-
-def _intersection(first: np.ndarray, second: np.ndarray) -> float:
-    return float(np.minimum(first, second).sum())
-
-
-def _high_pass(image: np.ndarray) -> np.ndarray:
-    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32)
-    return grey - cv2.GaussianBlur(grey, (0, 0), 3)
 
 
 class _Compared(NamedTuple):
@@ -169,7 +143,7 @@ def _compared(results: Iterable[SegmentedFrame], window: int) -> Iterator[_Compa
     previous, shot_start = None, 0
     for result in results:
         thumbnail = Thumbnail(result)
-        if previous is None or is_cut_between(previous, thumbnail):
+        if previous is None or previous.glance.is_cut_to(thumbnail.glance):
             shot_start, agreement = result.index, Agreement()
         else:
             agreement = agreement_between(previous, thumbnail)

@@ -95,6 +95,9 @@ class TmoPredictor:
         batches = ordered_map(partial(self._predict, workers), in_batches(frames, batch_size), workers)
         return chain.from_iterable(batches)
 
+    def __call__(self, frame: Frame) -> SegmentedFrame:
+        return self._predict(1, [frame])[0]
+
     def _predict(self, workers: int, frames: Sequence[Frame]) -> list[SegmentedFrame]:
         """A pass on the whole frame, then one on a crop around the object, which small and thin ones need."""
         results = self._run_network(frames, self.tta.sizes or [self.config.size], workers)

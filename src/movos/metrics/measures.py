@@ -1,6 +1,8 @@
-"""J and F of one frame, as the DAVIS toolkit defines them. Masks are (H, W) bool."""
+"""J and F of one frame, as the DAVIS toolkit defines them, and the steadiness of a sequence. Masks are (H, W) bool."""
 
 import math
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import cv2
@@ -20,6 +22,12 @@ def expected_iou(foreground: Any) -> Any:
     """
     inside = foreground > 0.5
     return (foreground * inside).sum((1, 2, 3)) / (foreground * ~inside + inside).sum((1, 2, 3)).clip(min=1)
+
+
+def jump_rate(areas: Sequence[float]) -> float:
+    """The share of steps from one frame to the next in which a mask's area changes by more than a quarter."""
+    jumps = [abs(after - before) > before / 4 for before, after in pairwise(areas)]
+    return sum(jumps) / max(len(jumps), 1)
 
 
 def contour_accuracy(prediction: np.ndarray, ground_truth: np.ndarray) -> float:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from movos.errors import printable
+from movos.metrics.measures import jump_rate
 
 MEASURES = ("J", "F")
 STATISTICS = ("mean", "recall", "decay")
@@ -26,14 +27,19 @@ def summarise(values: Sequence[float]) -> dict[str, float]:
 
 
 def build_report(frames: Mapping[str, Sequence[Sequence[float]]]) -> Report:
-    """Averages within each sequence, then over sequences. `frames` holds each sequence's (J, F) pairs in order.
+    """Averages within each sequence, then over sequences. `frames` holds each sequence's (J, F) in order.
 
-    Sequences named `CLASS/VIDEO` are also averaged by class.
+    With each frame's predicted area as a third number, the report has `jumps` too. Sequences named `CLASS/VIDEO` are
+    also averaged by class.
     """
     sequences: dict[str, Report] = {}
-    for name, pairs in frames.items():
-        per_frame = dict(zip(MEASURES, np.transpose(pairs).tolist(), strict=True))
-        sequences[name] = {**_average([{key: summarise(per_frame[key]) for key in MEASURES}]), "frames": per_frame}
+    for name, rows in frames.items():
+        columns = np.transpose(rows).tolist()
+        per_frame = dict(zip(MEASURES, columns, strict=False))
+        own: Report = {key: summarise(per_frame[key]) for key in MEASURES}
+        if len(columns) > len(MEASURES):
+            own["jumps"] = jump_rate(columns[-1])
+        sequences[name] = {**_average([own]), "frames": per_frame}
     classes: dict[str, list[Report]] = {}
     for name, scores in sequences.items():
         if "/" in name:
@@ -44,7 +50,8 @@ def build_report(frames: Mapping[str, Sequence[Sequence[float]]]) -> Report:
 
 def _average(members: Sequence[Report]) -> Report:
     means = {key: {name: fmean(member[key][name] for member in members) for name in STATISTICS} for key in MEASURES}
-    return {"JF": fmean(means[key]["mean"] for key in MEASURES), **means}
+    steadiness = {"jumps": fmean(member["jumps"] for member in members)} if "jumps" in members[0] else {}
+    return {"JF": fmean(means[key]["mean"] for key in MEASURES), **means, **steadiness}
 
 
 def headline(report: Report) -> dict[str, float]:
@@ -67,8 +74,9 @@ def print_report(report: Report) -> None:
     """Each class, or else each sequence, then the mean over sequences, and then what was scored."""
     heading, parts = ("class", report["classes"]) if "classes" in report else ("sequence", report["sequences"])
     rows = [*parts.items(), (f"mean of {len(report['sequences'])}", report)]
-    titles = [name.replace("JF", "J&F").replace("_", " ") for name in headline(report)]
-    body = [[name, *(f"{100 * value:.1f}" for value in headline(scores).values())] for name, scores in rows]
+    figures = [(name, [*headline(scores).values(), scores["jumps"]]) for name, scores in rows]
+    titles = [name.replace("JF", "J&F").replace("_", " ") for name in [*headline(report), "jumps"]]
+    body = [[name, *(f"{100 * value:.1f}" for value in own)] for name, own in figures]
     print(markdown_table([[heading, *titles], *body]), end="")
     if setup := report.get("setup"):
         # After a blank line, or Markdown would take it for a row.

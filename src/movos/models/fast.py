@@ -71,6 +71,10 @@ class ThinDecoder(nn.Module):
 class FastNetwork(MotionAsOption):
     """Takes images whose sides are multiples of 16."""
 
+    appearance_encoder: FrozenAppearance
+    motion_encoder: TinyConvNet
+    decoder: ThinDecoder
+
     def __init__(self, backbone: str, pretrained: Pretrained, width: int = 192, depth: int = 3) -> None:
         super().__init__()
         self.appearance_encoder = FrozenAppearance(backbone, pretrained, width)

@@ -35,6 +35,10 @@ class Network(nn.Module):
         network.settings.pop("pretrained", None)
         return network
 
+    def start_from(self, other: "Network") -> bool:
+        """Takes over the trained parts that it has in common with another kind of network, if there are any."""
+        return False
+
     def frozen_trunk(self) -> FrozenDinov2 | None:
         return next((module for module in self.modules() if isinstance(module, FrozenDinov2)), None)
 
@@ -61,14 +65,12 @@ def to_batch(images: np.ndarray | Tensor, like: Tensor) -> Tensor:
 class OnImages(nn.Module):
     """A network made ready for inference, in place, as `call(network, *inputs)` with a tuple of outputs.
 
-    Inputs of shape (B, H, W, 3) or (B, H, W) are in [0, 255]. With `has_features`, the first is a feature map instead.
+    Inputs of shape (B, H, W, C) or (B, H, W) are in [0, 255]. The first `features` inputs are passed as they are.
     """
 
-    def __init__(
-        self, network: nn.Module, call: Callable[..., Any] = operator.call, has_features: bool = False
-    ) -> None:
+    def __init__(self, network: nn.Module, call: Callable[..., Any] = operator.call, features: int = 0) -> None:
         super().__init__()
-        self.network, self.call, self.features = network.eval().requires_grad_(False), call, int(has_features)
+        self.network, self.call, self.features = network.eval().requires_grad_(False), call, features
         for block in [module for module in network.modules() if isinstance(module, ConvBlock)]:
             block[0], block[1] = fuse_conv_bn_eval(block[0], block[1]), nn.Identity()  # type: ignore[type-var, arg-type]
 

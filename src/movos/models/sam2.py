@@ -134,6 +134,24 @@ class BoxPromptDecoder(_MaskDecoder):
         return (self.decode(detail, middle, features, self.embed(logits[None, None]), points)[0],)
 
 
+class PointSegmenter(nn.Module):
+    """The whole image model, on several single-point prompts that have nothing to do with each other."""
+
+    def __init__(self, sam: Any) -> None:
+        super().__init__()
+        self.encoder, self.prompts, self.decoder = ImageEncoder(sam), sam.prompt_encoder, _MaskDecoder(sam)
+        self.no_memory = sam.no_memory_embedding
+
+    def forward(self, pixels: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
+        """From (P, 2) (x, y) pixels to (P, 3, S / 4, S / 4) logits and their (P, 3) predicted IoUs."""
+        detail, middle, features = self.encoder(pixels)
+        labels = torch.ones(1, len(points), 1, dtype=torch.int64, device=points.device)
+        sparse, dense = self.prompts(points[None, :, None], labels, None, None)
+        features = features + self.no_memory.view(1, -1, 1, 1)
+        outputs = self.decoder.decoder(features, self.decoder.positions, sparse, dense, True, [detail, middle])
+        return outputs[0][0], outputs[1][0]
+
+
 class MemoryDecoder(_MaskDecoder):
     """Memory attention and the mask decoder. The memories are `references` prompted frames, then `recent` ones."""
 

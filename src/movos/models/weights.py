@@ -37,6 +37,7 @@ _NETWORKS = {
     "deeplab_embedding": ("movos.DeepLabEmbedding", "embedding"),
     "fast_embedding": ("movos.FastEmbedding", "embedding"),
     "rgmp": ("movos.Rgmp", "refiner"),
+    "fast_refiner": ("movos.FastRefiner", "refiner"),
 }
 _OUR_BACKBONES = "movos.create_backbone"
 
@@ -66,13 +67,13 @@ class Model:
         identity = None if _has_own_code(kind, network.settings) else digest.hexdigest()
         return cls(kind, network.role, flow, inference, lambda: copy.deepcopy(network).cpu(), identity)
 
-    def program(self, call: Any = operator.call, has_features: bool = False, is_opaque: bool = False) -> Program:
-        """The network on uint8 images, for a runtime. `call` and `has_features` are those of `OnImages`."""
+    def program(self, call: Any = operator.call, features: int = 0, is_opaque: bool = False) -> Program:
+        """The network on uint8 images, for a runtime. `call` and `features` are those of `OnImages`."""
 
         def build() -> Any:
             from movos.models.network import OnImages
 
-            return OnImages(self.build(), call, has_features)
+            return OnImages(self.build(), call, features)
 
         # A graph of the user's own code is never stored, as nothing would tell when that code changes.
         name = class_name(type(call)) if isinstance(call, InferenceProtocol) else f"movos.{call.__name__}"

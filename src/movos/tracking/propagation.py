@@ -14,6 +14,7 @@ from movos.types import Frame, Prompt, SegmentedFrame
 # Lower limits on a search region's sides, as shares of its longer side and of the frame's shorter side.
 _LEAST_ASPECT, _LEAST_SHARE = 0.6, 0.3
 _SECOND_TRY_WIDENING = 1.15
+Choose = Callable[[Sequence[Prediction]], Prediction]
 
 
 class Crop(NamedTuple):
@@ -110,9 +111,12 @@ class Propagation:
         for object_id, bank in self.banks.items():
             bank.references = [each.memory for each in keyframes if each.object_id == object_id]
 
-    def step(
-        self, frame: Frame, choose: Callable[[Sequence[Prediction]], Prediction] = best_prediction
-    ) -> list[ObjectMask]:
+    def expected_box(self) -> np.ndarray | None:
+        """Around the objects in the next frame, or None while one is lost."""
+        return self._motion.expected()
+
+    def step(self, frame: Frame, choose: Choose = best_prediction, fixed_crop: Crop | None = None) -> list[ObjectMask]:
+        """The objects in the next frame. With a `fixed_crop`, they are looked for nowhere else."""
         masks, crop = [], None
         for keyframe in self._keyframes:
             if keyframe.frame == frame.index and keyframe.mask is not None:
@@ -122,7 +126,7 @@ class Propagation:
                 crop = keyframe.crop
         given = {mask.object_id for mask in masks}
         if others := [each for each in self.banks if each not in given]:
-            masks += self._track(frame, others, crop, choose)
+            masks += self._track(frame, others, fixed_crop or crop, choose, may_widen=fixed_crop is None)
         else:
             self._motion = BoxMotion()
         self._motion.update(_box_around(masks))
@@ -135,12 +139,13 @@ class Propagation:
         bank.recent.clear()
 
     def _track(
-        self, frame: Frame, object_ids: list[int], crop: Crop | None, choose: Callable[..., Prediction]
+        self, frame: Frame, object_ids: list[int], crop: Crop | None, choose: Choose, may_widen: bool
     ) -> list[ObjectMask]:
-        def predict(crop: Crop) -> tuple[list[Prediction], list[ObjectMask]]:
+        def predict(crop: Crop) -> tuple[Sequence[Prediction], list[ObjectMask]]:
             for each in object_ids:
                 self.predictions[each] = self.tracker.predict(crop.features, self.banks[each], frame.index)
-            chosen = [choose(self.predictions[each]) for each in object_ids]
+            chosen: Sequence[Prediction] = [choose(self.predictions[each]) for each in object_ids]
+            chosen = self.tracker.compete(chosen) if len(chosen) > 1 else chosen
             pairs = zip(object_ids, chosen, strict=True)
             return chosen, [ObjectMask(each, crop.region, prediction.logits) for each, prediction in pairs]
 
@@ -150,8 +155,8 @@ class Propagation:
 
         # An object that is lost, or that reaches the region's edge, gets a second try in a wider one.
         box = _box_around(masks)
-        if crop.region != whole(shape) and (box is None or _is_cut_off(box, crop.region, shape)):
-            wider = box if box is None or expected is None else _union([box, expected])
+        if may_widen and crop.region != whole(shape) and (box is None or is_cut_off(box, crop.region, shape)):
+            wider = box if box is None or expected is None else union([box, expected])
             crop = Crop.around(wider, frame.image, self.tracker, _SECOND_TRY_WIDENING * self.margin)
             chosen, masks = predict(crop)
 
@@ -195,7 +200,7 @@ def search_region(box: np.ndarray | None, frame: tuple[int, ...], margin: float)
     return region_around((box[:2] + box[2:]) / 2, np.maximum(padded, least_side), frame)
 
 
-def _is_cut_off(box: np.ndarray, region: Region, frame: tuple[int, ...]) -> bool:
+def is_cut_off(box: np.ndarray, region: Region, frame: tuple[int, ...]) -> bool:
     """Whether the box reaches an edge of the region that is not the frame's own."""
     starts, stops = _corners(region)
     at_start = (starts > 0) & (box[:2] <= starts + 2)
@@ -210,8 +215,8 @@ def _corners(region: Region) -> np.ndarray:
 def _box_around(masks: Sequence[ObjectMask]) -> np.ndarray | None:
     """None if any of the objects is missing."""
     boxes = [box for mask in masks if (box := mask.box()) is not None]
-    return _union(boxes) if len(boxes) == len(masks) else None
+    return union(boxes) if len(boxes) == len(masks) else None
 
 
-def _union(boxes: list[np.ndarray]) -> np.ndarray:
+def union(boxes: list[np.ndarray]) -> np.ndarray:
     return np.concatenate([np.min(boxes, axis=0)[:2], np.max(boxes, axis=0)[2:]])

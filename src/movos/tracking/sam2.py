@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from movos.errors import MovosError
-from movos.imaging import bounding_box, resize, sigmoid
+from movos.imaging import bounding_box, sigmoid, to_square
 from movos.metrics.measures import region_similarity
 from movos.models.hub import hub_file, pretrained_file
 from movos.runtime.program import Buffer, Program, Runner
@@ -80,10 +80,10 @@ class Sam2Tracker(Tracker):
         return self.repository, pretrained_file(True, self.repository)
 
     def encode(self, image: np.ndarray) -> Features:
-        return Features(*self._encode_image(self._to_square(image)[None]))
+        return Features(*self._encode_image(to_square(image, self.size)[None]))
 
     def memorise_mask(self, features: Features, mask: np.ndarray) -> Sam2Memory:
-        square = (self._to_square(mask.astype(np.float32)) > 0.5).astype(np.float32)
+        square = (to_square(mask.astype(np.float32), self.size) > 0.5).astype(np.float32)
         _, predicted_ious, pointers, object_score = self._decode_mask_prompt(*features, square)
         (memory,) = self._encode_memory(features.stride16, square, np.zeros(1, np.float32))
         return Sam2Memory(memory, pointers[predicted_ious.argmax() if object_score.item() > 0 else -1])
@@ -127,10 +127,6 @@ class Sam2Tracker(Tracker):
         (masks,) = self._decode_box_prompt(*features, rough, corners * (2 / len(rough)) - 1)
         overlaps = [region_similarity(mask > 0, rough > 0) for mask in masks]
         return masks[np.argmax(overlaps)] if max(overlaps) > _SAME_OBJECT else logits
-
-    def _to_square(self, array: np.ndarray) -> np.ndarray:
-        shrunk = resize(array, tuple(np.minimum(array.shape[:2], self.size)))
-        return cv2.resize(shrunk, (self.size, self.size), interpolation=cv2.INTER_CUBIC)
 
 
 def _in_slots(memories: Sequence[Memory], count: int) -> list[Memory | None]:

@@ -79,6 +79,10 @@ class Tracker(ABC):
     def memorise_prediction(self, features: Any, prediction: Prediction) -> Any:
         """The memory of the prediction that was taken."""
 
+    def compete(self, predictions: Sequence[Prediction]) -> Sequence[Prediction]:
+        """May take from each of several objects the pixels that another claims, before they are memorised."""
+        return predictions
+
     def refine(self, features: Any, logits: np.ndarray) -> np.ndarray:
         """Sharpens another network's rough logits over the encoded image, if this tracker can."""
         return logits

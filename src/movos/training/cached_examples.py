@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 from torch.utils.data import default_collate
 
-from movos.data.examples import Draw, Example, MixedExamples
+from movos.data.examples import Draw, Example, ViewedExamples
 from movos.data.views import View
 from movos.errors import MovosError
 from movos.files import fingerprint, replacing
@@ -31,9 +31,9 @@ _BATCH = 4
 
 
 class CachedExamples:
-    """`examples`, each with the trunk's features as int8 `features` (h, w, C) times `feature_scale` (C,)."""
+    """`examples`, each with its V views' features, as int8 `features` (V, h, w, C) times `feature_scale` (V, C)."""
 
-    def __init__(self, examples: MixedExamples, trunk: FrozenDinov2, cache: Path) -> None:
+    def __init__(self, examples: ViewedExamples, trunk: FrozenDinov2, cache: Path) -> None:
         self.examples, self.trunk = examples, trunk
         checksum = zlib.crc32(trunk.patches.weight.cpu().numpy().tobytes())
         self.folder = cache / "views" / fingerprint(FORMAT_VERSION, checksum, trunk.layers)
@@ -41,7 +41,7 @@ class CachedExamples:
     @torch.inference_mode()
     def fill(self, count: int, device: torch.device) -> None:
         """Makes the views that the first `count` examples need and the cache lacks."""
-        draws = dict.fromkeys(map(self.examples.draw, range(count)))
+        draws = dict.fromkeys(draw for index in range(count) for draw in self.examples.draws(index))
         missing = [draw for draw in draws if not self._path(draw).is_file()]
         trunk = copy.deepcopy(self.trunk).to(device)
         autocast = torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device))
@@ -55,9 +55,10 @@ class CachedExamples:
                 list(pool.map(self._store, batch, views, features))
 
     def __getitem__(self, index: int) -> Example:
-        stored = _read(self._path(self.examples.draw(index)))
-        image, flow, mask, distractors = (_decode(stored.pop(name)) if name in stored else None for name in _SUFFIXES)
-        return self.examples.example(index, View(image, flow, mask, distractors)) | stored  # type: ignore[arg-type]
+        stored = [_read(self._path(draw)) for draw in self.examples.draws(index)]
+        views = [View(*(_decode(each[name]) if name in each else None for name in _SUFFIXES)) for each in stored]  # type: ignore[arg-type]
+        features = {name: np.stack([each[name] for each in stored]) for name in ("features", "feature_scale")}
+        return self.examples.example(index, views) | features
 
     def _store(self, draw: Draw, view: View, features: np.ndarray) -> None:
         scale = np.abs(features).max(axis=(0, 1)).clip(1e-6) / 127

@@ -227,7 +227,10 @@ class CrfModule(BaseModule):
         like, examples_and_steps = next(self.parameters()), batch["images"].shape[:2]
         images = to_batch(batch["images"].flatten(0, 1), like).unflatten(0, examples_and_steps)
         masks = to_batch(batch["masks"].flatten(0, 1), like).unflatten(0, examples_and_steps)
-        loss = self.network.training_loss(images, masks, to_batch(batch["guide"], like), self.optimisation.loss)
+        cached = [_frozen_features(batch)] if "features" in batch else []
+        loss = self.network.training_loss(
+            images, masks, to_batch(batch["guide"], like), self.optimisation.loss, *cached
+        )
         self.log("train/loss", loss, prog_bar=True)
         return loss
 
@@ -246,12 +249,12 @@ def module_for(role: str) -> type[BaseModule]:
 
 
 def _frozen_features(batch: dict[str, Tensor]) -> Tensor | None:
-    """The (B, C, h, w) output of the frozen trunk, if the batch comes from `CachedExamples`."""
+    """The frozen trunk's (B * V, C, h, w) output for each example's V views, if they come from `CachedExamples`."""
     if "features" not in batch:
         return None
     device = batch["features"].device.type
     scale = batch["feature_scale"].to(torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None)
-    return (batch["features"].to(scale.dtype) * scale[:, None, None]).permute(0, 3, 1, 2)
+    return (batch["features"].to(scale.dtype) * scale[:, :, None, None]).flatten(0, 1).permute(0, 3, 1, 2)
 
 
 def _over_ranks(ran: dict[str, str]) -> dict[str, str]:

@@ -116,7 +116,7 @@ def train(trainer: Trainer, module: BaseModule, data: DataModule, resume: Path |
     _tell("Training with %s, into %s", module.flow, folder)
     trainer.fit(module, data, ckpt_path=resume, weights_only=True)
     trainer.save_checkpoint(folder / LAST_CHECKPOINT)
-    if data.held_out:
+    if trainer.limit_val_batches:
         _keep_best(trainer, module, data)
     if trainer.is_global_zero:
         module.save_weights(folder / WEIGHTS)

@@ -1,4 +1,4 @@
-"""The networks behind the higher-order term (section 3.3): RGMP, or a tracker such as SAM 2.1."""
+"""The networks behind the higher-order term (section 3.3): ours, RGMP, or a tracker such as SAM 2.1."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -8,11 +8,13 @@ from typing import Any, Protocol
 import cv2
 import numpy as np
 
+from movos.config import CrfSettings
 from movos.imaging import fitted_shape, mean_of_probabilities, resize, to_frame
 from movos.metrics.measures import region_similarity
 from movos.models.weights import Model
 from movos.runtime.runtime import Runtime
-from movos.tracking.propagation import Propagation, encode_prompts
+from movos.tracking.fast import FastTracker
+from movos.tracking.propagation import ObjectMask, Propagation, encode_prompts, merge_masks
 from movos.tracking.tracker import Prediction, Tracker
 from movos.types import Frame, Prompt
 
@@ -27,10 +29,37 @@ class Refiner(Protocol):
         ...
 
 
+class GuidedRefiner:
+    """The fast tracker, which predicts each frame once more with the CRF's mask as `weight` of its guide."""
+
+    def __init__(self, tracker: FastTracker, weight: float, settings: CrfSettings) -> None:
+        self.tracker, self.weight, self.margin, self.window = tracker, weight, settings.margin, settings.window
+
+    def with_reference(self, frame: Frame, mask: np.ndarray) -> Refine:
+        propagation = _propagation_from(frame, mask, self.tracker, self.margin)
+        tracked: dict[int, tuple[ObjectMask, Prediction]] = {}
+
+        def refine(frame: Frame, mask: np.ndarray) -> np.ndarray:
+            if frame.index not in tracked:
+                tracked[frame.index] = propagation.step(frame)[0], propagation.predictions[1][0]
+                tracked.pop(frame.index - self.window, None)
+            own, prediction = tracked[frame.index]
+            logits = self.tracker.guided_by(prediction, mask[own.region], self.weight)
+            return merge_masks(frame, [own._replace(logits=logits)], has_ids=False).logits
+
+        return refine
+
+
+def _propagation_from(frame: Frame, mask: np.ndarray, tracker: Tracker, margin: float) -> Propagation:
+    (keyframe,) = encode_prompts([Prompt(frame.index, 1, mask)], frame, tracker, margin)
+    # Without its mask, the keyframe's own frame is predicted and so refined too.
+    return Propagation(tracker, margin, [replace(keyframe, mask=None)])
+
+
 class RgmpRefiner:
     def __init__(self, model: Model, runtime: Runtime) -> None:
         self._encode_reference = runtime.load(model.program(_encode_reference, is_opaque=True))
-        self._refine = runtime.load(model.program(has_features=True))
+        self._refine = runtime.load(model.program(features=1))
         self.sizes = [round(scale * model.inference.size) for scale in model.inference.scales]
 
     def with_reference(self, frame: Frame, mask: np.ndarray) -> Refine:
@@ -62,9 +91,7 @@ class TrackerRefiner:
         self.tracker, self.agreement, self.window = tracker, agreement, window
 
     def with_reference(self, frame: Frame, mask: np.ndarray) -> Refine:
-        keyframes = encode_prompts([Prompt(frame.index, 1, mask)], frame, self.tracker, margin=0)
-        # Without its mask, the keyframe's own frame is predicted and so refined too.
-        propagation = Propagation(self.tracker, 0, [replace(keyframes[0], mask=None)])
+        propagation = _propagation_from(frame, mask, self.tracker, margin=0)
         predictions: dict[int, Sequence[Prediction]] = {}
 
         def refine(frame: Frame, mask: np.ndarray) -> np.ndarray:

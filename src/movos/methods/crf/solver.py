@@ -34,8 +34,7 @@ class Crf:
         prompt, *others = timeline.prompts
         if others or prompt.frame or self.embedding is None:
             raise MovosError("The CRF follows one object from the first frame. Without a CRF, the tracker does more.")
-        unaries = self.embedding.stream(timeline.frame_of(prompt), prompt.mask, timeline.frames.read(1))
-        yield from self.solve(unaries, first_is_given=True)
+        yield from self.solve(self.embedding.stream(timeline), first_is_given=True)
 
     def solve(self, unaries: Iterable[SegmentedFrame], first_is_given: bool = False) -> Iterator[SegmentedFrame]:
         return solve(unaries, self.settings, self.flow, self.refiner, first_is_given)

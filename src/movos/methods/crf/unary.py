@@ -1,7 +1,7 @@
 """The unary term (section 3.1): each class is a set of k-means centres in an embedding space."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -10,12 +10,15 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from movos.config import CrfSettings
-from movos.imaging import resize, to_frame
+from movos.imaging import region_around, resize
 from movos.methods.tmo import input_shape
 from movos.models.weights import Model
 from movos.runtime.runtime import Runtime
-from movos.tracking.tracker import ABSENT
-from movos.types import Frame, SegmentedFrame
+from movos.tracking.timeline import Timeline
+from movos.tracking.tracker import MemoryBank, Prediction, Tracker
+from movos.types import SegmentedFrame
+
+_SURE_BACKGROUND = -1.0
 
 
 @dataclass(frozen=True)
@@ -39,33 +42,59 @@ class VisualWords:
         return ((best[0] - best[1] - bias) / temperature).view(embedding.shape[1:])
 
 
-class UnaryTerm:
-    """Classifies pixels by an embedding network and the visual words of the first frame."""
+class UnaryTerm(Tracker):
+    """Classifies the pixels of a search region by an embedding network and the first frame's visual words."""
 
     def __init__(self, model: Model, settings: CrfSettings, runtime: Runtime) -> None:
         self.config, self.settings = model.inference, settings
         self._network = runtime.load(model.program())
 
-    def stream(self, first: Frame, mask: np.ndarray, later: Iterable[Frame]) -> Iterator[SegmentedFrame]:
-        embedding = self._embed(first)
-        soft_mask = cv2.resize(mask.astype(np.float32), embedding.shape[:0:-1], interpolation=cv2.INTER_AREA)
-        words = VisualWords.of_reference(embedding, torch.from_numpy(soft_mask), self.settings.words)
-        yield first.with_masks(np.where(mask, -ABSENT, ABSENT))
-        for frame in later:
-            with torch.autocast("cpu", enabled=False):
-                logits = words.logits(self._embed(frame), self.settings.temperature, self.settings.handicap)
-            yield frame.with_masks(to_frame(logits.numpy(), frame.image.shape))
+    def stream(self, timeline: Timeline) -> Iterator[SegmentedFrame]:
+        return timeline.track_prompts(self, self.settings.margin)
 
-    def _embed(self, frame: Frame) -> Tensor:
-        shape = input_shape(frame.image.shape, self.config.size, self.config)
-        (embeddings,) = self._network(resize(frame.image, shape)[None])
+    def encode(self, image: np.ndarray) -> Tensor:
+        shape = input_shape(image.shape, self.config.size, self.config)
+        (embeddings,) = self._network(resize(image, shape)[None])
         return torch.from_numpy(embeddings[0])
+
+    def memorise_mask(self, features: Tensor, mask: np.ndarray) -> VisualWords:
+        soft_mask = cv2.resize(mask.astype(np.float32), features.shape[:0:-1], interpolation=cv2.INTER_AREA)
+        return VisualWords.of_reference(features, torch.from_numpy(soft_mask), self.settings.words)
+
+    def predict(self, features: Tensor, bank: MemoryBank, frame: int) -> list[Prediction]:
+        first = bank.references[0].value
+        words = replace(first, background=torch.cat([first.background, *(memory.value for memory in bank.recent)]))
+        with torch.autocast("cpu", enabled=False):
+            by_first, logits = (
+                each.logits(features, self.settings.temperature, self.settings.handicap) for each in (first, words)
+            )
+        own = _without_strays(logits.numpy(), self.settings.margin) if self.settings.margin else logits.numpy()
+        return [Prediction(own, state=by_first < _SURE_BACKGROUND)]
+
+    def memorise_prediction(self, features: Tensor, prediction: Prediction) -> Tensor:
+        """More words for the background, from where the first frame's words alone are sure of it.
+
+        Words from the prediction itself would let the object spread or wear away, a little in each frame.
+        """
+        background = features.flatten(1).T[prediction.state.flatten()]
+        return normalize(k_means(background[::4], self.settings.recent_words, rounds=3))
+
+
+def _without_strays(logits: np.ndarray, margin: float) -> np.ndarray:
+    """Removes the patches that lie mostly in the search region's margin. The region would grow to take them in."""
+    count, patches = cv2.connectedComponents((logits > 0).view(np.uint8))
+    shape = np.array(logits.shape)
+    areas = np.bincount(patches.ravel(), minlength=count)
+    central = np.bincount(patches[region_around(shape / 2, shape / margin, logits.shape)].ravel(), minlength=count)
+    is_stray = (2 * central < areas) & (areas < areas[1:].max(initial=0))
+    is_stray[0] = False
+    return np.where(is_stray[patches], -logits, logits)
 
 
 def k_means(points: Tensor, count: int, rounds: int = 10) -> Tensor:
     """Up to `count` centres of the (N, C) points (equations 3 and 4). The same points give the same centres."""
     centres = points[torch.randperm(len(points), generator=torch.Generator().manual_seed(0))[:count]]
-    for _ in range(rounds):
+    for _ in range(rounds if len(centres) else 0):
         nearest = torch.cdist(points, centres).argmin(1)
         members = torch.bincount(nearest, minlength=len(centres))[:, None]
         totals = torch.zeros_like(centres).index_add_(0, nearest, points)

@@ -1,0 +1,101 @@
+import gc
+import itertools
+import tracemalloc
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from support import Stage, frames_of, scene
+
+from movos.config import TrackerConfig
+from movos.methods.shots import in_shots
+from movos.methods.voting import track_by_vote
+from movos.metrics.measures import region_similarity
+
+CONFIG = TrackerConfig(every=2)
+NOTHING = np.zeros((192, 341), bool)
+
+
+def network_of(said, asked=None):
+    """A network that gives these masks, and notes which frames it was asked about."""
+
+    def network(frame):
+        if asked is not None:
+            asked.append(frame.index)
+        return frame.with_masks(np.where(said[frame.index % len(said)], 8, -8).astype(np.float32))
+
+    return network
+
+
+def scores(fast, images, said, expected, reads_ahead=True):
+    results = track_by_vote(frames_of(images), network_of(said), fast, CONFIG, reads_ahead)
+    return [region_similarity(result.mask, mask) for result, mask in zip(results, expected, strict=True)]
+
+
+def two_objects(count):
+    stage = Stage(objects=2)
+    images, labels = zip(*(stage.frame((70 + 2 * t, 70), (270, 120)) for t in range(count)), strict=True)
+    return images, [each == 1 for each in labels], [each == 2 for each in labels]
+
+
+def test_a_wrong_start_and_a_wrong_keyframe_are_outvoted(fast):
+    images, main, other = two_objects(12)
+    said = [other[index] if index in {0, 8} else main[index] for index in range(12)]
+    assert min(scores(fast, images, said, main)) > 0.85
+
+
+@pytest.mark.parametrize("reads_ahead", [True, False])
+def test_an_object_stays_when_the_network_stops_seeing_it(reads_ahead, fast):
+    images, main, _ = two_objects(14)
+    assert min(scores(fast, images, main[:4] + [NOTHING] * 10, main, reads_ahead)) > 0.85
+
+
+def test_live_a_wrong_start_is_corrected_later(fast):
+    images, main, other = two_objects(10)
+    assert min(scores(fast, images, other[:2] + main[2:], main, reads_ahead=False)[6:]) > 0.85
+
+
+def test_a_subject_who_enters_is_taken_up_and_the_frames_before_are_empty(fast):
+    stage = Stage()
+    images, labels = zip(*(stage.frame((x, 96)) for x in [-99] * 9 + [50, 55, 60, 65, 70, 75]), strict=True)
+    masks = [each > 0 for each in labels]
+    assert min(scores(fast, images, masks, masks)) > 0.85
+
+
+def test_one_stray_keyframe_puts_nothing_into_an_empty_scene(fast):
+    images, _, other = two_objects(10)
+    said = [other[index] if index == 4 else NOTHING for index in range(10)]
+    assert scores(fast, images, said, [NOTHING] * 10) == [1] * 10
+
+
+def test_a_cut_starts_afresh_and_the_network_sees_only_keyframes(fast):
+    images, masks = (first + second for first, second in zip(scene(5, 192), scene(3, 192, seed=3), strict=True))
+    asked = []
+    results = list(track_by_vote(frames_of(images), network_of(masks, asked), fast, CONFIG, True))
+    assert min(region_similarity(result.mask, mask) for result, mask in zip(results, masks, strict=True)) > 0.85
+    assert asked == [0, 2, 4, 5, 7]
+
+
+def test_unrelated_pictures_get_the_networks_own_masks_and_no_tracker():
+    images, masks = zip(*(next(zip(*scene(1, 96, seed), strict=True)) for seed in range(6)), strict=True)
+    assert scores(None, images, masks, masks) == [1] * 6
+
+
+def test_frames_that_are_a_second_apart_are_a_shot_each():
+    frames = [replace(frame, duration=Fraction(1)) for frame in frames_of(scene(3)[0])]
+    assert [start for start, _ in in_shots(frames)] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("reads_ahead", [True, False])
+def test_memory_does_not_grow(reads_ahead, fast):
+    images, masks = (each + each[::-1] for each in scene(4, 192))
+    results = track_by_vote(frames_of(itertools.cycle(images)), network_of(masks), fast, CONFIG, reads_ahead)
+    tracemalloc.start()
+    held = []
+    for count in (16, 16):
+        assert sum(1 for _ in itertools.islice(results, count)) == count
+        gc.collect()
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert held[1] - held[0] < 2 * images[0].nbytes
