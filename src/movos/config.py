@@ -90,6 +90,7 @@ class TrackerConfig:
         every: the network sees one frame in so many, and those keyframes vote on the track. With 0 it sees all
             frames, and keyframes are selected from them by the last five options.
         voters_behind, voters_ahead: how many keyframes before and after a keyframe vote on it.
+        voters_live: how many before it vote in a live stream, where none after it can.
         window: keyframes are selected anew after this many frames.
         candidates: how many of a window's frames may become keyframes.
         least_trust: the consistency score that a candidate needs.
@@ -100,8 +101,9 @@ class TrackerConfig:
     guide: str = "mask"
     margin: float = 1.3
     every: int = 0
-    voters_behind: int = 2
-    voters_ahead: int = 3
+    voters_behind: int = 1
+    voters_ahead: int = 4
+    voters_live: int = 3
     window: int = 120
     candidates: int = 8
     least_trust: float = 0.4
@@ -114,7 +116,7 @@ class TrackerConfig:
         if self.margin and self.margin < 1:
             raise MovosError(f"tracker.margin={self.margin} would cut the object. Use 1 or more, or 0 for no crop.")
         check_at_least(1, self, "tracker.", "window", "candidates")
-        check_at_least(0, self, "tracker.", "least_trust", "every", "voters_behind", "voters_ahead")
+        check_at_least(0, self, "tracker.", "least_trust", "every", "voters_behind", "voters_ahead", "voters_live")
 
 
 @dataclass

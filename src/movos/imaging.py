@@ -20,6 +20,15 @@ def region_around(centre: np.ndarray, extent: np.ndarray, frame: tuple[int, ...]
     return slice(top, top + extent[0]), slice(left, left + extent[1])
 
 
+def region_within(region: Region, crop: Region, shape: tuple[int, int]) -> Region:
+    """Where a region of the frame lies in another one, once that `crop` is resized to `shape`. It may be empty."""
+    sides = []
+    for own, outer, length in zip(region, crop, shape, strict=True):
+        ends = (np.array([own.start, own.stop]) - outer.start) * length / (outer.stop - outer.start)
+        sides.append(slice(*ends.clip(0, length).astype(int)))
+    return sides[0], sides[1]
+
+
 def whole(frame: tuple[int, ...]) -> Region:
     return slice(0, frame[0]), slice(0, frame[1])
 

@@ -18,10 +18,12 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=lambda: wait(_running.copy()), after_in_child=_running.clear)
 
 
-def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
-    """`map` on threads, which reads only a few items ahead. With one worker, it reads none ahead."""
+def ordered_map(
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int, ahead: int | None = None
+) -> Iterator[Result]:
+    """`map` on threads. It reads so many items `ahead`: by default as many as there are workers, and none for one."""
     if workers == 1:
-        yield from map(function, items)
+        yield from map(function, _read_ahead(items, ahead or 0))
         return
     pending: deque[Future[Result]] = deque()
     process = os.getpid()
@@ -33,13 +35,22 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], worke
                 pending.append(job := pool.submit(function, item))
                 _running.add(job)
                 job.add_done_callback(_running.discard)
-                if len(pending) > workers:
+                if len(pending) > (ahead or workers):
                     yield pending.popleft().result()
         except BrokenInputError:
             yield from (future.result() for future in pending)
             raise
         while pending:
             yield pending.popleft().result()
+
+
+def _read_ahead(items: Iterable[Item], count: int) -> Iterator[Item]:
+    waiting: deque[Item] = deque()
+    for item in items:
+        waiting.append(item)
+        if len(waiting) > count:
+            yield waiting.popleft()
+    yield from waiting
 
 
 def in_batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

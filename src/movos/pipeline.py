@@ -62,7 +62,9 @@ class Pipeline:
             workers = 1 if source.is_live else self.runtime.workers
             frames = with_flow(frames, self.model.flow.on(self.runtime.device), workers)
         if self.tracking and self.tracking.every:
-            results = track_by_vote(frames, self.predictor, self.tracker, self.tracking, not source.is_live)
+            results = track_by_vote(
+                frames, self.predictor, self.tracker, self.tracking, source.is_live, self.runtime.workers
+            )
         else:
             results = self.predictor.stream(frames, read_ahead=self.is_temporal or not source.is_live)
             if self.tracking:

@@ -74,7 +74,8 @@ def test_the_crfs_mask_moves_the_prediction_by_its_weight(fast):
     bank = MemoryBank([Memory(0, fast.memorise_mask(fast.encode(images[0]), masks[0]))], history=1)
     (prediction,) = fast.predict(fast.encode(images[1]), bank, 1)
     assert np.array_equal(fast.guided_by(prediction, ~masks[1], 0), prediction.logits)
-    assert fast.guided_by(prediction, ~masks[1], 1).mean() > prediction.logits.mean()
+    with_object, without = (fast.guided_by(prediction, mask, 1) for mask in (masks[1], masks[1] & False))
+    assert with_object[prediction.logits > 0].mean() > without[prediction.logits > 0].mean()
 
 
 @pytest.mark.parametrize(

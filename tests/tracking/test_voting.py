@@ -28,8 +28,8 @@ def network_of(said, asked=None):
     return network
 
 
-def scores(fast, images, said, expected, reads_ahead=True):
-    results = track_by_vote(frames_of(images), network_of(said), fast, CONFIG, reads_ahead)
+def scores(fast, images, said, expected, is_live=False):
+    results = track_by_vote(frames_of(images), network_of(said), fast, CONFIG, is_live)
     return [region_similarity(result.mask, mask) for result, mask in zip(results, expected, strict=True)]
 
 
@@ -40,20 +40,26 @@ def two_objects(count):
 
 
 def test_a_wrong_start_and_a_wrong_keyframe_are_outvoted(fast):
-    images, main, other = two_objects(12)
-    said = [other[index] if index in {0, 8} else main[index] for index in range(12)]
+    images, main, other = two_objects(16)
+    said = [other[index] if index in {0, 2, 12} else main[index] for index in range(16)]
     assert min(scores(fast, images, said, main)) > 0.85
 
 
-@pytest.mark.parametrize("reads_ahead", [True, False])
-def test_an_object_stays_when_the_network_stops_seeing_it(reads_ahead, fast):
+def test_what_only_the_first_keyframes_show_is_gone_by_the_end_of_a_short_shot(fast):
+    images, main, other = two_objects(12)
+    said = [main[index] | (other[index] & (index < 6)) for index in range(12)]
+    assert min(scores(fast, images, said, main)[8:]) > 0.85
+
+
+@pytest.mark.parametrize("is_live", [True, False])
+def test_an_object_stays_when_the_network_stops_seeing_it(is_live, fast):
     images, main, _ = two_objects(14)
-    assert min(scores(fast, images, main[:4] + [NOTHING] * 10, main, reads_ahead)) > 0.85
+    assert min(scores(fast, images, main[:4] + [NOTHING] * 10, main, is_live)) > 0.85
 
 
 def test_live_a_wrong_start_is_corrected_later(fast):
     images, main, other = two_objects(10)
-    assert min(scores(fast, images, other[:2] + main[2:], main, reads_ahead=False)[6:]) > 0.85
+    assert min(scores(fast, images, other[:2] + main[2:], main, is_live=True)[8:]) > 0.85
 
 
 def test_a_subject_who_enters_is_taken_up_and_the_frames_before_are_empty(fast):
@@ -72,14 +78,16 @@ def test_one_stray_keyframe_puts_nothing_into_an_empty_scene(fast):
 def test_a_cut_starts_afresh_and_the_network_sees_only_keyframes(fast):
     images, masks = (first + second for first, second in zip(scene(5, 192), scene(3, 192, seed=3), strict=True))
     asked = []
-    results = list(track_by_vote(frames_of(images), network_of(masks, asked), fast, CONFIG, True))
-    assert min(region_similarity(result.mask, mask) for result, mask in zip(results, masks, strict=True)) > 0.85
+    results = list(track_by_vote(frames_of(images), network_of(masks, asked), fast, CONFIG, is_live=False))
+    found = [region_similarity(result.mask, mask) for result, mask in zip(results, masks, strict=True)]
+    assert min(found) > 0.85
     assert asked == [0, 2, 4, 5, 7]
 
 
-def test_unrelated_pictures_get_the_networks_own_masks_and_no_tracker():
+def test_unrelated_pictures_get_the_networks_own_masks_and_no_tracker(fast, monkeypatch):
+    monkeypatch.setattr(fast, "encode", None)
     images, masks = zip(*(next(zip(*scene(1, 96, seed), strict=True)) for seed in range(6)), strict=True)
-    assert scores(None, images, masks, masks) == [1] * 6
+    assert scores(fast, images, masks, masks) == [1] * 6
 
 
 def test_frames_that_are_a_second_apart_are_a_shot_each():
@@ -87,10 +95,10 @@ def test_frames_that_are_a_second_apart_are_a_shot_each():
     assert [start for start, _ in in_shots(frames)] == [0, 1, 2]
 
 
-@pytest.mark.parametrize("reads_ahead", [True, False])
-def test_memory_does_not_grow(reads_ahead, fast):
+@pytest.mark.parametrize("is_live", [True, False])
+def test_memory_does_not_grow(is_live, fast):
     images, masks = (each + each[::-1] for each in scene(4, 192))
-    results = track_by_vote(frames_of(itertools.cycle(images)), network_of(masks), fast, CONFIG, reads_ahead)
+    results = track_by_vote(frames_of(itertools.cycle(images)), network_of(masks), fast, CONFIG, is_live)
     tracemalloc.start()
     held = []
     for count in (16, 16):

@@ -9,17 +9,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from movos.config import TrackerConfig
-from movos.imaging import bounding_box, limit_side, resize, sigmoid, to_logits
+from movos.imaging import Region, bounding_box, limit_side, region_within, resize, sigmoid, to_logits
 from movos.io.frame_store import Spool
 from movos.methods.shots import in_shots
-from movos.metrics.measures import expected_iou
-from movos.tracking.propagation import Crop, Keyframe, ObjectMask, Propagation, is_cut_off, merge_masks, union
+from movos.metrics.measures import expected_iou, region_similarity
+from movos.parallel import ordered_map
+from movos.tracking.propagation import Crop, Keyframe, ObjectMask, Propagation, merge_masks, search_region, union
 from movos.tracking.tracker import Memory, MemoryBank, Prediction, Tracker, best_prediction
 from movos.types import Frame, SegmentedFrame
 
@@ -30,19 +31,32 @@ _SHAPE = (288, 288)
 _LEAST_CONFIDENCE = 0.7
 # The shares of the votes that keep a region in the track, that make it worth a look, and that add it.
 _KEEP, _CONSIDER, _ADD = 0.1, 0.25, 0.5
+_SAME_OBJECT = 0.8
 # A disagreement that this disc does not fit into is about an edge, and not about a region.
 _DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 9))
 
 
 def track_by_vote(
-    frames: Iterable[Frame], network: Network, tracker: Tracker, config: TrackerConfig, reads_ahead: bool
+    frames: Iterable[Frame], network: Network, tracker: Tracker, config: TrackerConfig, is_live: bool, workers: int = 1
 ) -> Iterator[SegmentedFrame]:
-    """Each shot starts afresh. Without `reads_ahead`, only earlier keyframes vote, and no frame has to wait."""
-    config = config if reads_ahead else replace(config, voters_ahead=0)
+    """Each shot starts afresh. If the frames come live, only earlier keyframes vote, and no frame has to wait."""
+    config = replace(config, voters_behind=config.voters_live, voters_ahead=0) if is_live else config
     for _, shot in groupby(in_shots(frames), lambda pair: pair[0]):
         track = _Track(tracker, config.margin)
-        for frame, voters in _with_voters((frame for _, frame in shot), network, tracker, config):
-            yield track.step(frame, voters)
+        steps = _with_voters((frame for _, frame in shot), network, tracker, config)
+        if not is_live:
+            # Encoding takes most of the time, so each frame's starts while the one before is still being tracked.
+            steps = ordered_map(track.encode, map(track.plan, steps), min(workers, 2), ahead=1)
+        yield from map(track.step, steps)
+
+
+class _Step(NamedTuple):
+    """A keyframe's `frame` is the network's result. `region` and `crop` are a guess, made one frame early."""
+
+    frame: Frame
+    voters: Sequence["Voter"]
+    region: Region | None = None
+    crop: Crop | None = None
 
 
 class Voter:
@@ -67,15 +81,32 @@ class Voter:
         if isinstance(frame, SegmentedFrame) and frame.index == self.frame:
             return sigmoid(resize(frame.logits[crop.region], _SHAPE))
         predictions = self._tracker.predict(crop.features, MemoryBank([self.memory], history=0), frame.index)
-        return sigmoid(resize(best_prediction(predictions).logits, _SHAPE))
+        probability = sigmoid(resize(best_prediction(predictions).logits, _SHAPE))
+        return _without_look_alikes(probability, region_within(self.crop.region, crop.region, _SHAPE))
 
 
-def _with_voters(
-    frames: Iterable[Frame], network: Network, tracker: Tracker, config: TrackerConfig
-) -> Iterator[tuple[Frame, Sequence[Voter]]]:
-    """One shot's frames, each with the keyframes around it. A keyframe comes as the network's result."""
+def _without_look_alikes(probability: np.ndarray, seen: Region) -> np.ndarray:
+    """A memory has `seen` only its own crop, so it cannot tell its object from a like one beyond that.
+
+    If anything is found there, that alone counts. Otherwise the object has moved away, and may be anywhere.
+    """
+    _, patches = cv2.connectedComponents((probability > 0.5).view(np.uint8))
+    own = np.unique(patches[seen][patches[seen] > 0])
+    is_look_alike = (patches > 0) & ~np.isin(patches, own) if len(own) else np.zeros(_SHAPE, bool)
+    return np.where(cv2.dilate(is_look_alike.view(np.uint8), _DISC), np.float32(0), probability)
+
+
+def _with_voters(frames: Iterable[Frame], network: Network, tracker: Tracker, config: TrackerConfig) -> Iterator[_Step]:
+    """One shot's frames, each with the keyframes around it."""
     voters: deque[Voter] = deque(maxlen=config.voters_behind + 1 + config.voters_ahead)
     waiting: deque[Callable[[], Any]] = deque()
+
+    def next_step() -> _Step:
+        frame = waiting.popleft()()
+        return _Step(
+            frame, [each for each in voters if (frame.index - each.frame) // config.every <= config.voters_behind]
+        )
+
     for position, frame in enumerate(frames):
         is_keyframe = position % config.every == 0
         if is_keyframe:
@@ -86,9 +117,9 @@ def _with_voters(
         if is_keyframe:
             voters.append(Voter(frame, waiting[-1], tracker, config.margin))  # type: ignore[arg-type]
         if len(waiting) > config.voters_ahead * config.every:
-            yield waiting.popleft()(), voters
+            yield next_step()
     while waiting:
-        yield waiting.popleft()(), voters
+        yield next_step()
 
 
 def _kept(frame: Frame, spool: Spool | None) -> Callable[[], Any]:
@@ -107,49 +138,89 @@ class _Track:
         self.propagation: Propagation | None = None
         self.references: deque[Keyframe] = deque(maxlen=tracker.references)
         self.selection: dict[str, Any] = {}
+        # The frame in which the object was lost, until a vote has found it again.
+        self.lost_at: int | None = None
 
-    def step(self, frame: Frame, voters: Sequence[Voter]) -> SegmentedFrame:
-        is_keyframe = isinstance(frame, SegmentedFrame)
+    def plan(self, step: _Step) -> _Step:
+        if self.propagation is None or isinstance(step.frame, SegmentedFrame):
+            return step
+        box = self.propagation.expected_box(steps=2)
+        return step._replace(region=search_region(box, step.frame.image.shape, self.margin))
+
+    def encode(self, step: _Step) -> _Step:
+        if step.region is None:
+            return step
+        return step._replace(crop=Crop(step.region, self.tracker.encode_ahead(step.frame.image[step.region])))
+
+    def step(self, step: _Step) -> SegmentedFrame:
+        frame, voters, _, crop = step
         if isinstance(frame, SegmentedFrame):
             self.selection = {"confidence": frame.confidence, "selected": frame.selected}
-            if len(voters) == 1 and self.propagation is None:
+            if len(voters) == 1 and self.propagation is None and self.lost_at is None:
                 return frame
+        if self.lost_at is not None:
+            # What the tracker finds after a loss may be a stray, which the keyframes from before would vouch for.
+            voters = [each for each in voters if each.frame >= self.lost_at]
+            if voters and all(each.abstains for each in voters):
+                self.propagation = None
 
         voting = sorted((each for each in voters if not each.abstains), key=lambda each: abs(each.frame - frame.index))
-        has_quorum = len(voting) >= min(2, len(voters))
-        is_new = self.propagation is None
-        if self.propagation is None and has_quorum:
-            self.propagation = Propagation(self.tracker, self.margin, [Keyframe(1, voting[0].memory, voting[0].box)])
-
+        has_quorum = bool(voting) and len(voting) >= min(2, len(voters))
         masks: list[ObjectMask] = []
-        if self.propagation and is_keyframe and has_quorum:
-            masks = self._vote(self.propagation, frame, voting, is_new)
-        elif self.propagation:
-            masks = self.propagation.step(frame)
+        if self.propagation is None:
+            masks = self._start(frame, voting) if has_quorum else []
+        elif has_quorum and isinstance(frame, SegmentedFrame):
+            crop = self._crop(frame, voting[0], self.propagation.expected_box())
+            masks = self._settle(
+                self.propagation, frame, crop, partial(settled, share=_share_of_votes(frame, crop, voting))
+            )
+        else:
+            serves = crop and crop.serves(self.propagation.expected_box(), frame.image.shape, self.margin)
+            masks = self.propagation.step(frame, crop=crop if serves else None)
+        if masks and self.lost_at is None and masks[0].box() is None:
+            self.lost_at = frame.index
         return replace(merge_masks(frame, masks, has_ids=False), **self.selection)
 
-    def _vote(self, propagation: Propagation, frame: Frame, voting: Sequence[Voter], is_new: bool) -> list[ObjectMask]:
-        own = voting[0] if voting[0].frame == frame.index else None
-        own_box = own.box if own else None
-        crop = self._crop(frame, own, own_box if is_new else propagation.expected_box())
-        share = _share_of_votes(frame, crop, voting)
-        if is_new and own and not (share > _ADD).any():
-            # The first keyframe shows something else than the others do.
-            crop = self._crop(frame, None, None)
-            share = _share_of_votes(frame, crop, voting)
+    def _start(self, frame: Frame, voting: Sequence[Voter]) -> list[ObjectMask]:
+        """Starts the track on what most votes agree on, if there is any such thing in the frame."""
+        nearest, boxes = voting[0], [each.box for each in voting if each.box is not None]
+        # Between keyframes, an object may be entering anywhere.
+        crop = self._crop(frame, nearest, union(boxes) if abs(nearest.frame - frame.index) <= 1 else None)
+        share = np.mean([each.vote(frame, crop) for each in voting], axis=0)
+        if not _has_majority(share):
+            return []
+        self.references.clear()
+        self.propagation = Propagation(self.tracker, self.margin, [Keyframe(1, nearest.memory, nearest.box)])
+        return self._settle(self.propagation, frame, crop, lambda _: settled(share * (share > _ADD), share))
 
-        masks = propagation.step(frame, partial(_settled_prediction, share, is_new), crop)
+    def _settle(
+        self, propagation: Propagation, frame: Frame, crop: Crop, decide: Callable[[np.ndarray], np.ndarray]
+    ) -> list[ObjectMask]:
+        """A step whose probabilities are what `decide` makes of the tracker's. The frame becomes a reference."""
+        own_region = search_region(propagation.expected_box(), frame.image.shape, self.margin)
+
+        def choose(predictions: Sequence[Prediction]) -> Prediction:
+            prediction = best_prediction(predictions)
+            tracked = sigmoid(resize(prediction.logits, _SHAPE))
+            tracked = _without_look_alikes(tracked, region_within(own_region, crop.region, _SHAPE))
+            decided = decide(tracked)
+            if region_similarity(tracked > 0.5, decided > 0.5) < _SAME_OBJECT:
+                self.references.clear()  # They would undo the correction.
+            return replace(prediction, logits=to_logits(decided))
+
+        masks = propagation.step(frame, choose, crop, may_widen=False)
         if (box := masks[0].box()) is not None:
             self.references.appendleft(Keyframe(1, propagation.banks[1].recent[0], box))
             propagation.use(list(self.references))
+            self.lost_at = None
         return masks
 
-    def _crop(self, frame: Frame, own: Voter | None, expected: np.ndarray | None) -> Crop:
+    def _crop(self, frame: Frame, nearest: Voter, expected: np.ndarray | None) -> Crop:
         """Around both the track and the network's mask. The keyframe's own crop mostly serves, which saves a pass."""
-        if own and own.box is not None and expected is not None:
-            if not is_cut_off(expected, own.crop.region, frame.image.shape):
-                return own.crop
-            expected = union([expected, own.box])
+        if nearest.frame == frame.index and nearest.box is not None and expected is not None:
+            expected = union([expected, nearest.box])
+            if nearest.crop.serves(expected, frame.image.shape, self.margin):
+                return nearest.crop
         return Crop.around(expected, frame.image, self.tracker, self.margin)
 
 
@@ -159,10 +230,9 @@ def _share_of_votes(frame: Frame, crop: Crop, voting: Sequence[Voter]) -> np.nda
     return np.average([each.vote(frame, crop) for each in voting], axis=0, weights=weights).astype(np.float32)
 
 
-def _settled_prediction(share: np.ndarray, is_new: bool, predictions: Sequence[Prediction]) -> Prediction:
-    prediction = best_prediction(predictions)
-    tracked = share if is_new else sigmoid(resize(prediction.logits, _SHAPE))
-    return replace(prediction, logits=to_logits(settled(tracked, share)))
+def _has_majority(share: np.ndarray) -> bool:
+    """Whether a region wins the vote, and not just a few specks of one."""
+    return bool(np.count_nonzero(share > _ADD) > np.count_nonzero(share > _CONSIDER) / 10)
 
 
 def settled(tracked: np.ndarray, share: np.ndarray) -> np.ndarray:

@@ -91,7 +91,9 @@ class GroundTruth:
                     predicted = prediction == each if len(self.given_in) > 1 else prediction > 0
                     pairs[f"{self.name}_{each}"] = predicted, ground_truth == each
             for name, masks in pairs.items():
-                scores[name].append((region_similarity(*masks), contour_accuracy(*masks), int(np.count_nonzero(masks[0]))))
+                scores[name].append(
+                    (region_similarity(*masks), contour_accuracy(*masks), int(np.count_nonzero(masks[0])))
+                )
         return dict(scores)
 
 

@@ -14,7 +14,7 @@ from movos.imaging import resize, sigmoid, to_square
 from movos.metrics.measures import expected_iou
 from movos.models import guide
 from movos.models.weights import Model, open_model, weights_path
-from movos.runtime.program import Buffer
+from movos.runtime.program import Buffer, Runner
 from movos.runtime.runtime import Runtime
 from movos.tracking.tracker import ABSENT, MemoryBank, Prediction, Tracker
 
@@ -92,15 +92,24 @@ class FastTracker(Tracker):
         self.size = replace(model.inference, size=size or model.inference.size).size  # Checks it, too.
         self.references, self.history, self._weights = references, recent, weights
         self.snapshots, self.snapshot_every = snapshots, snapshot_every
-        self._encode = runtime.load(model.program(_encode, is_opaque=True))
+        encoder = model.program(_encode, is_opaque=True)
+        self._encode = runtime.load(encoder)
+        # Half of the cores for each of two frames is a quarter faster than all cores for one after the other.
+        self._encode_side_by_side = runtime.load(encoder, 2) if runtime.uses_openvino else self._encode
         self._decode = runtime.load(model.program(_decode, features=_ENCODED + references + snapshots + recent))
 
     def weights(self) -> tuple[str, Path]:
         return str(self._weights), weights_path(str(self._weights))
 
     def encode(self, image: np.ndarray) -> Features:
+        return self._features(image, self._encode)
+
+    def encode_ahead(self, image: np.ndarray) -> Features:
+        return self._features(image, self._encode_side_by_side)
+
+    def _features(self, image: np.ndarray, encode: Runner) -> Features:
         square = to_square(image, self.size)
-        return Features(square, self._encode(square[None]), guide.colour_bins(square))
+        return Features(square, encode(square[None]), guide.colour_bins(square))
 
     def memorise_mask(self, features: Features, mask: np.ndarray) -> FastMemory:
         return FastMemory(features.image, features.encoded[-1], self._as_guide(mask))

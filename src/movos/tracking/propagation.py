@@ -14,6 +14,7 @@ from movos.types import Frame, Prompt, SegmentedFrame
 # Lower limits on a search region's sides, as shares of its longer side and of the frame's shorter side.
 _LEAST_ASPECT, _LEAST_SHARE = 0.6, 0.3
 _SECOND_TRY_WIDENING = 1.15
+_MOST_WASTE = 1.6
 Choose = Callable[[Sequence[Prediction]], Prediction]
 
 
@@ -27,6 +28,15 @@ class Crop(NamedTuple):
     def around(cls, box: np.ndarray | None, image: np.ndarray, tracker: Tracker, margin: float) -> "Crop":
         region = search_region(box, image.shape, margin)
         return cls(region, tracker.encode(image[region]))
+
+    def serves(self, box: np.ndarray | None, frame: tuple[int, ...], margin: float) -> bool:
+        """Whether it holds the box, and shows it in nearly as much detail as the box's own search region would."""
+        if box is None:
+            return self.region == whole(frame)
+        own_area, least_area = (
+            np.diff(_corners(each), axis=0).prod() for each in (self.region, search_region(box, frame, margin))
+        )
+        return not _is_cut_off(box, self.region, frame) and bool(own_area <= _MOST_WASTE * least_area)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,22 +121,24 @@ class Propagation:
         for object_id, bank in self.banks.items():
             bank.references = [each.memory for each in keyframes if each.object_id == object_id]
 
-    def expected_box(self) -> np.ndarray | None:
-        """Around the objects in the next frame, or None while one is lost."""
-        return self._motion.expected()
+    def expected_box(self, steps: int = 1) -> np.ndarray | None:
+        """Around the objects so many frames on, or None while one is lost."""
+        return self._motion.expected(steps)
 
-    def step(self, frame: Frame, choose: Choose = best_prediction, fixed_crop: Crop | None = None) -> list[ObjectMask]:
-        """The objects in the next frame. With a `fixed_crop`, they are looked for nowhere else."""
-        masks, crop = [], None
+    def step(
+        self, frame: Frame, choose: Choose = best_prediction, crop: Crop | None = None, may_widen: bool = True
+    ) -> list[ObjectMask]:
+        """The objects in the next frame. They are looked for in `crop` first, if there is one at hand."""
+        masks = []
         for keyframe in self._keyframes:
             if keyframe.frame == frame.index and keyframe.mask is not None:
                 self._restart_from(keyframe)
                 masks.append(ObjectMask.given(keyframe.object_id, keyframe.mask))
             elif keyframe.frame == frame.index:
-                crop = keyframe.crop
+                crop = crop or keyframe.crop
         given = {mask.object_id for mask in masks}
         if others := [each for each in self.banks if each not in given]:
-            masks += self._track(frame, others, fixed_crop or crop, choose, may_widen=fixed_crop is None)
+            masks += self._track(frame, others, crop, choose, may_widen)
         else:
             self._motion = BoxMotion()
         self._motion.update(_box_around(masks))
@@ -155,7 +167,7 @@ class Propagation:
 
         # An object that is lost, or that reaches the region's edge, gets a second try in a wider one.
         box = _box_around(masks)
-        if may_widen and crop.region != whole(shape) and (box is None or is_cut_off(box, crop.region, shape)):
+        if may_widen and crop.region != whole(shape) and (box is None or _is_cut_off(box, crop.region, shape)):
             wider = box if box is None or expected is None else union([box, expected])
             crop = Crop.around(wider, frame.image, self.tracker, _SECOND_TRY_WIDENING * self.margin)
             chosen, masks = predict(crop)
@@ -174,10 +186,10 @@ class BoxMotion:
         self.centre: np.ndarray | None = None
         self.velocity = np.zeros(2)
 
-    def expected(self) -> np.ndarray | None:
+    def expected(self, steps: int = 1) -> np.ndarray | None:
         if self.centre is None:
             return None
-        centre = self.centre + 0.7 * self.velocity
+        centre = self.centre + (steps - 0.3) * self.velocity
         # The largest recent size, so that the search region does not shrink during an occlusion.
         extent = np.max(self.extents, axis=0)
         return np.concatenate([centre - extent / 2, centre + extent / 2])
@@ -200,7 +212,7 @@ def search_region(box: np.ndarray | None, frame: tuple[int, ...], margin: float)
     return region_around((box[:2] + box[2:]) / 2, np.maximum(padded, least_side), frame)
 
 
-def is_cut_off(box: np.ndarray, region: Region, frame: tuple[int, ...]) -> bool:
+def _is_cut_off(box: np.ndarray, region: Region, frame: tuple[int, ...]) -> bool:
     """Whether the box reaches an edge of the region that is not the frame's own."""
     starts, stops = _corners(region)
     at_start = (starts > 0) & (box[:2] <= starts + 2)

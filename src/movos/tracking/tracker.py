@@ -67,6 +67,10 @@ class Tracker(ABC):
     def encode(self, image: np.ndarray) -> Any:
         """The features of an (H, W, 3) uint8 RGB search region. All objects share them."""
 
+    def encode_ahead(self, image: np.ndarray) -> Any:
+        """The same for a later frame. Two such calls may run on other threads, beside any other call."""
+        return self.encode(image)
+
     @abstractmethod
     def memorise_mask(self, features: Any, mask: np.ndarray) -> Any:
         """The memory of an object whose (H, W) bool mask in the encoded image is known."""
