@@ -182,16 +182,28 @@ class _Track:
         return replace(merge_masks(frame, masks, has_ids=False), **self.selection)
 
     def _start(self, frame: Frame, voting: Sequence[Voter]) -> list[ObjectMask]:
-        """Starts the track on what most votes agree on, if there is any such thing in the frame."""
-        nearest, boxes = voting[0], [each.box for each in voting if each.box is not None]
+        """Starts the track on a keyframe's own mask, unless the majority names another object or nothing backs it."""
+        nearest, *others = voting
         # Between keyframes, an object may be entering anywhere.
-        crop = self._crop(frame, nearest, union(boxes) if abs(nearest.frame - frame.index) <= 1 else None)
-        share = np.mean([each.vote(frame, crop) for each in voting], axis=0)
-        if not _has_majority(share):
+        is_near = abs(nearest.frame - frame.index) <= 1
+        crop = self._crop(
+            frame, nearest, union([each.box for each in voting if each.box is not None]) if is_near else None
+        )
+        votes = [each.vote(frame, crop) for each in voting]
+        share = np.mean(votes, axis=0)
+        probability = settled(share * (share > _ADD), share) if _has_majority(share) else np.zeros_like(share)
+
+        majority, own = probability > 0.5, votes[0] > 0.5
+        is_outvoted = np.count_nonzero(majority & ~own) > np.count_nonzero(majority & own)
+        if nearest.frame == frame.index and others and not is_outvoted:
+            # Distant keyframes may fail to find a small object, or parts of it, so one vote is enough to keep those.
+            crop = nearest.crop
+            probability = settled(nearest.vote(frame, crop), _share_of_votes(frame, crop, others))
+        if not (probability > 0.5).any():
             return []
         self.references.clear()
         self.propagation = Propagation(self.tracker, self.margin, [Keyframe(1, nearest.memory, nearest.box)])
-        return self._settle(self.propagation, frame, crop, lambda _: settled(share * (share > _ADD), share))
+        return self._settle(self.propagation, frame, crop, lambda _: probability)
 
     def _settle(
         self, propagation: Propagation, frame: Frame, crop: Crop, decide: Callable[[np.ndarray], np.ndarray]
