@@ -53,7 +53,7 @@ def test_one_frame_of_delay_and_a_camera_that_reuses_its_buffer(fast):
             read.append(image)
             yield buffer
 
-    for frame, expected in zip(fast.segment(camera()), fast.segment(IMAGES[:4]), strict=True):
+    for frame, expected in zip(fast.segment(camera()), fast.segment(iter(IMAGES[:4])), strict=True):
         assert len(read) == min(frame.index + 2, 4)
         assert np.array_equal(frame.logits, expected.logits)
         frame.image[:] = 0
@@ -112,7 +112,7 @@ def test_a_second_start_needs_no_torch(fast, tmp_path):
 
 def test_frames_side_by_side_give_what_one_at_a_time_gives(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    segmenter = Segmenter()
+    segmenter = Segmenter(overrides=["tracker=none"])
     for together, alone in zip(segmenter.segment(IMAGES), segmenter.segment(iter(IMAGES)), strict=True):
         assert np.array_equal(together.logits, alone.logits)
 

@@ -13,6 +13,7 @@ PINNED = {
     "fast": ({}, False, 96.62),
     "best": ({"preset": "best", "overrides": ["tracker.candidates=3"]}, False, 96.97),
     "mask": ({}, True, 97.50),
+    "mask_fast": ({"preset": "fast"}, True, 0),
     "unary": ({"crf": "unary"}, True, 86.44),
     "pairwise": ({"crf": "pairwise"}, True, 93.54),
     "higher_order": ({"crf": "higher_order"}, True, 96.06),

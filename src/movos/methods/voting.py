@@ -31,7 +31,7 @@ _SHAPE = (288, 288)
 _LEAST_CONFIDENCE = 0.7
 # The shares of the votes that keep a region in the track, that make it worth a look, and that add it.
 _KEEP, _CONSIDER, _ADD = 0.1, 0.25, 0.5
-_SAME_OBJECT = 0.8
+_SAME_OBJECT, _SURE = 0.8, 0.95
 # A disagreement that this disc does not fit into is about an edge, and not about a region.
 _DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 9))
 
@@ -198,7 +198,8 @@ class _Track:
         if nearest.frame == frame.index and others and not is_outvoted:
             # Distant keyframes may fail to find a small object, or parts of it, so one vote is enough to keep those.
             crop = nearest.crop
-            probability = settled(nearest.vote(frame, crop), _share_of_votes(frame, crop, others))
+            first, backing = nearest.vote(frame, crop), _share_of_votes(frame, crop, others)
+            probability = settled(_without_doubtful_parts(first, backing) if majority.any() else first, backing)
         if not (probability > 0.5).any():
             return []
         self.references.clear()
@@ -240,6 +241,15 @@ def _share_of_votes(frame: Frame, crop: Crop, voting: Sequence[Voter]) -> np.nda
     """The frame's own mask has the truest edges, so it counts for more, but never for a majority."""
     weights = [max(1, len(voting) / 3) if each.frame == frame.index else 1 for each in voting]
     return np.average([each.vote(frame, crop) for each in voting], axis=0, weights=weights).astype(np.float32)
+
+
+def _without_doubtful_parts(own: np.ndarray, backing: np.ndarray) -> np.ndarray:
+    """Where the network is unsure and the other keyframes disagree, its mask is a ragged part of something else."""
+    kept = own.copy()
+    for region, surroundings in _regions((own > 0.5) & (backing <= _ADD)):
+        if own[region].mean() < _SURE:
+            kept[surroundings] = np.minimum(own, backing)[surroundings]
+    return kept
 
 
 def _has_majority(share: np.ndarray) -> bool:
