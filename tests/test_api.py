@@ -162,7 +162,10 @@ def test_weights_that_change_before_they_are_loaded_are_refused(demo_weights, tm
         next(segmenter.segment(IMAGES))
 
 
-@pytest.mark.parametrize("options", [{"preset": "best", "overrides": ["tracker.size=128"]}, {"crf": "pairwise"}])
+@pytest.mark.parametrize(
+    "options",
+    [{"preset": "best", "overrides": ["tracker.size=128"]}, {"crf": "pairwise", "overrides": ["tracker=none"]}],
+)
 def test_flow_is_computed_once_for_each_pair_of_frames(options, monkeypatch):
     pairs, field = [], Dis.field
     monkeypatch.setattr(

@@ -10,13 +10,13 @@ from movos.metrics.measures import contour_accuracy, region_similarity
 
 # J&F in percent, in float32, on every third of the first 13 frames of `libby`.
 PINNED = {
-    "fast": ({}, False, 96.62),
+    "fast": ({}, False, 94.59),
     "best": ({"preset": "best", "overrides": ["tracker.candidates=3"]}, False, 96.97),
     "mask": ({}, True, 97.50),
-    "mask_fast": ({"preset": "fast"}, True, 0),
-    "unary": ({"crf": "unary"}, True, 86.44),
-    "pairwise": ({"crf": "pairwise"}, True, 93.54),
-    "higher_order": ({"crf": "higher_order"}, True, 96.06),
+    "mask_fast": ({"preset": "fast"}, True, 97.34),
+    "unary": ({"crf": "unary"}, True, 94.59),
+    "pairwise": ({"crf": "pairwise"}, True, 94.98),
+    "higher_order": ({"crf": "higher_order"}, True, 97.36),
 }
 
 

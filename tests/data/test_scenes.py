@@ -48,7 +48,7 @@ def test_in_another_scene_the_object_is_absent(tmp_path):
 
 def test_an_example_depends_on_its_index_alone_and_views_repeat(tmp_path):
     one, other = (examples_in(tmp_path, video_share=0.5) for _ in range(2))
-    one[2]
+    assert not np.array_equal(one[2]["images"], other[7]["images"])
     assert all(np.array_equal(one[7][name], array) for name, array in other[7].items())
     assert len({one.identify(draw) for index in range(900) for draw in one.draws(index)}) == 3 * (12 + 6 * 3)
 

@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 from support import Stage, frames_of, scene
 
+from movos import Segmenter
 from movos.config import TrackerConfig
+from movos.io.sources import open_source
 from movos.methods.shots import in_shots
 from movos.methods.voting import track_by_vote
 from movos.metrics.measures import region_similarity
@@ -73,6 +75,25 @@ def test_one_stray_keyframe_puts_nothing_into_an_empty_scene(fast):
     images, _, other = two_objects(10)
     said = [other[index] if index == 4 else NOTHING for index in range(10)]
     assert scores(fast, images, said, [NOTHING] * 10) == [1] * 10
+
+
+def test_the_road_is_empty_once_a_real_car_has_left(real_data):
+    frames = itertools.islice(open_source(real_data / "footage/cars.mp4").frames, 80, 125)
+    areas = [result.mask.sum() for result in Segmenter().segment([frame.image for frame in frames])]
+    assert min(areas[:25]) > 2000
+    assert max(areas[30:]) == 0
+
+
+def test_a_doubtful_part_of_the_first_mask_does_not_start_the_track(fast):
+    images, main, other = two_objects(10)
+    said = [main[index] | (other[index] & (index == 6)) for index in range(10)]
+
+    def network(frame):
+        result = network_of(said)(frame)
+        return frame.with_masks(np.where(other[0] & (frame.index == 0), np.float32(2), result.logits))
+
+    results = list(track_by_vote(frames_of(images), network, fast, CONFIG, is_live=False))
+    assert region_similarity(results[1].mask, main[1]) > 0.85
 
 
 def test_a_cut_starts_afresh_and_the_network_sees_only_keyframes(fast):

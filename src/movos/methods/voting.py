@@ -31,7 +31,7 @@ _SHAPE = (288, 288)
 _LEAST_CONFIDENCE = 0.7
 # The shares of the votes that keep a region in the track, that make it worth a look, and that add it.
 _KEEP, _CONSIDER, _ADD = 0.1, 0.25, 0.5
-_SAME_OBJECT, _SURE = 0.8, 0.95
+_SAME_OBJECT, _SURE, _LEAST_OVERLAP = 0.8, 0.95, 0.1
 # A disagreement that this disc does not fit into is about an edge, and not about a region.
 _DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 9))
 
@@ -140,6 +140,7 @@ class _Track:
         self.selection: dict[str, Any] = {}
         # The frame in which the object was lost, until a vote has found it again.
         self.lost_at: int | None = None
+        self.box: np.ndarray | None = None
 
     def plan(self, step: _Step) -> _Step:
         if self.propagation is None or isinstance(step.frame, SegmentedFrame):
@@ -177,7 +178,8 @@ class _Track:
         else:
             serves = crop and crop.serves(self.propagation.expected_box(), frame.image.shape, self.margin)
             masks = self.propagation.step(frame, crop=crop if serves else None)
-        if masks and self.lost_at is None and masks[0].box() is None:
+        previous, self.box = self.box, masks[0].box() if masks else None
+        if masks and self.lost_at is None and _is_lost(previous, self.box):
             self.lost_at = frame.index
         return replace(merge_masks(frame, masks, has_ids=False), **self.selection)
 
@@ -235,6 +237,14 @@ class _Track:
             if nearest.crop.serves(expected, frame.image.shape, self.margin):
                 return nearest.crop
         return Crop.around(expected, frame.image, self.tracker, self.margin)
+
+
+def _is_lost(previous: np.ndarray | None, box: np.ndarray | None) -> bool:
+    """Whether the mask is empty, or has leapt, as it may from an object that leaves the frame to something else."""
+    if previous is None or box is None:
+        return box is None
+    shared = (np.minimum(previous[2:], box[2:]) - np.maximum(previous[:2], box[:2])).clip(min=0).prod()
+    return bool(shared < _LEAST_OVERLAP * max((each[2:] - each[:2]).prod() for each in (previous, box)))
 
 
 def _share_of_votes(frame: Frame, crop: Crop, voting: Sequence[Voter]) -> np.ndarray:
