@@ -47,7 +47,7 @@ def test_the_command_ends_with_one_line_and_gives_the_apis_masks(tmp_path):
 def test_segment_and_score_give_what_eval_gives(movos, tmp_path, capsys):
     save_all(tmp_path / "frames", IMAGES)
     save_all(tmp_path / "masks", MASKS)
-    options = ["benchmark=folder", f"benchmark.root={tmp_path}", "precision=auto", "logger=csv"]
+    options = ["benchmark=folder", f"benchmark.root={tmp_path}", "tracker=fast", "precision=auto", "logger=csv"]
     movos("eval", *options, f"hydra.run.dir={tmp_path}/run")
     movos("segment", tmp_path / "frames", "-o", tmp_path / "out")
     capsys.readouterr()
