@@ -27,6 +27,7 @@ optimisation:
   loss:
     _target_: movos.cross_entropy
     _partial_: true
+  rates: {}  # By part, such as +optimisation.rates.decoder=1e-3. 0 freezes a part.
   freeze_batch_norm: true
   warm_up: 0.0
   cool_down: 0.0

@@ -44,8 +44,9 @@ from movos.runtime.program import Program, relative_error
 from movos.runtime.runtime import Runtime
 from movos.tracking.sam2 import REPOSITORY
 from movos.training.losses import cross_entropy, nearest_triplet
-from movos.training.modules import CrfModule, MotionModule, Optimisation
+from movos.training.modules import CrfModule, MotionModule
 from movos.training.muon import Muon
+from movos.training.optimisation import Optimisation
 from tools.bench.timing import milliseconds_each
 
 # The largest mean error of any output, as a share of that output's size.

@@ -36,7 +36,8 @@ _NAMES_BY_MODULE = {
     "data.examples": "MixedExamples ReferencedExamples",
     "data.scene_examples": "SceneExamples",
     "data.views": "PaperViews VariedViews",
-    "training.modules": "MotionModule CrfModule Optimisation",
+    "training.modules": "MotionModule CrfModule",
+    "training.optimisation": "Optimisation",
     "training.data_module": "DataModule",
     "training.losses": "cross_entropy cross_entropy_and_iou nearest_triplet",
     "training.muon": "Muon",
@@ -130,15 +131,17 @@ def check_part(part: Part, key: str, also_known: Collection[str] = ()) -> None:
             raise MovosError(f"{key}.{name} is {value}. Make it {least} or more.")
 
 
-def no_such_option(key: str, known: Iterable[str]) -> MovosError:
-    """Names the first step of the dotted `key` that is unknown, and the nearest of the `known` keys."""
+def no_such_option(
+    key: str, known: Iterable[str], hint: str = "`movos train --cfg job` lists the options."
+) -> MovosError:
+    """Names the first step of the dotted `key` that is unknown, and the nearest `known` key, or else the `hint`."""
     names = list(dict.fromkeys(name for each in known for name in _with_parents(each)))
     unknown = next((name for name in _with_parents(key) if name not in names), key)
     parent, _, last = unknown.rpartition(".")
     at_another_depth = [name for name in names if name.rpartition(".")[2] == last]
     siblings = {name.rpartition(".")[2]: name for name in names if name.rpartition(".")[0] == parent}
     nearest = at_another_depth + [siblings[name] for name in difflib.get_close_matches(last, siblings, 1)]
-    hint = f"Did you mean {nearest[0]}?" if nearest else "`movos train --cfg job` lists the options."
+    hint = f"Did you mean {nearest[0]}?" if nearest else hint
     place = f" in {parent}" if parent else ""
     return MovosError(f"There is no option {last}{place}. {hint}")
 

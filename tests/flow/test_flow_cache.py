@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support import save_all, scene
@@ -49,3 +51,13 @@ def test_the_device_is_no_part_of_a_caches_name():
     assert flows.folder.name == "raft-d638160137b1605f"
     assert flows.on("cpu").estimator.device == "cpu"
     assert Precomputed().on("cpu").describe() == {"name": "precomputed", "made_with": "raft"}
+
+
+def test_flow_across_a_gap_is_cached_apart_and_points_back_near_the_end(tmp_path):
+    images, masks = scene(5)
+    save_all(tmp_path / "set/frames/clip", images)
+    save_all(tmp_path / "set/masks/clip", masks)
+    (clip,), flows = FolderSet(root=tmp_path / "set").load(), FlowCache(Dis(), tmp_path)
+    for gap, first, second in [(1, 0, 1), (2, 0, 2), (2, 3, 1), (9, 4, 2)]:
+        image = flows.image(replace(clip, flow_gap=gap), f"{first:05}")
+        assert np.array_equal(image, Dis().image(images[first], images[second]))

@@ -24,9 +24,11 @@ def run(config: EvalConfig, folder: Path, record: RunRecord | None) -> None:
     model, name = load_model(config), config.weights or "fast"
     module = module_for(model.role)(model.build(), model.flow, model.inference, config)
     scored = weights_setup(name, weights_path(name))
-    data = DataModule(build(config.benchmark), model.flow, data_cache(config), stride=config.stride)
+    data = DataModule(build(config.benchmark), model.flow, data_cache(config), **config.coverage)
     with open_trainer(config, folder, record) as trainer:
         runs.evaluate(trainer, module, data, scored)
+    if record and config.has_held_out:
+        record.held_out = module.outcome.report["JF"]
 
 
 main = partial(launch, "eval")

@@ -19,7 +19,7 @@ from movos.cli import run_folder
 from movos.cli.config_source import register_config_source
 from movos.cli.migration import migrated, restore_defaults
 from movos.cli.schemas import as_typed, check_own_keys, check_parts, explained_failures, register_schemas, typed_config
-from movos.cli.sweep import run_job
+from movos.cli.sweep import is_search, run_job
 from movos.conf import CONFIG_FOLDER
 from movos.config import keep_only_class_names
 from movos.errors import MovosError
@@ -29,6 +29,10 @@ from movos.sweeps.records import RunRecord, SweepRecord, by_key
 _PATH_OPTION = re.compile(
     r"\+*(paths\.\w+|weights|start_from|resume|[\w.]+\.(root|pretrained|weights|refiner|embedding|dir))"
 )
+_NOTHING_HELD_OUT = {
+    "train": "A search goes by held-out videos, never by the test. Train on videos, with data.hold_out_every=5.",
+    "eval": "A search goes by held-out videos, never by the test. Add benchmark=davis16_held_out.",
+}
 
 
 def launch(command: str, job: Callable[[Any], None] | None = None) -> None:
@@ -42,7 +46,8 @@ def launch(command: str, job: Callable[[Any], None] | None = None) -> None:
     sys.argv[1:] = [with_path_quoted(argument, is_sweep) for argument in sys.argv[1:]]
 
     @hydra.main(str(CONFIG_FOLDER), command, version_base="1.3")
-    def run(config: DictConfig) -> None:
+    def run(config: DictConfig) -> float | None:
+        """Returns the held-out score, by which a sweeper may choose its next jobs."""
         settings = HydraConfig.get()
         folder = Path(settings.runtime.output_dir)
         config = migrated(config)
@@ -50,10 +55,12 @@ def launch(command: str, job: Callable[[Any], None] | None = None) -> None:
         if settings.mode == RunMode.MULTIRUN and not job:
             record.group = Path(settings.sweep.dir).resolve().name
             # Hydra goes on with the other jobs after an error.
+            if is_search(settings) and not typed_config(config, command).has_held_out:
+                raise MovosError(_NOTHING_HELD_OUT[command])
             _claim(config, folder, record, SweepRecord.read(Path(settings.sweep.dir)))
             run_folder.wait_until_claimed(folder)
             run_job(config, folder, cast(DictConfig, settings))
-            return
+            return _held_out_score(folder)
         # Here too, or Hydra would put a line of its own before the message.
         with explained_failures(command):
             if job:
@@ -65,10 +72,16 @@ def launch(command: str, job: Callable[[Any], None] | None = None) -> None:
             else:
                 _claim(config, folder, record)
                 run_folder.execute(config, folder, command)
+        return _held_out_score(folder)
 
     with explained_failures(command):
         _check_group_overrides(sys.argv[1:])
         run()
+
+
+def _held_out_score(folder: Path) -> float | None:
+    record = RunRecord.read(folder)
+    return record.held_out if record else None
 
 
 def _check_group_overrides(arguments: list[str]) -> None:

@@ -21,6 +21,7 @@ COMMANDS = {
     "flow": "precompute the optical flow of a data set (Hydra overrides, such as flow=raft)",
     "data": "show which data sets are present and whole",
     "table": "turn a sweep into tables and plots",
+    "report": "show where a run fails, or how two runs differ",
     "export": "write a network as ONNX, with preprocessing and selection inside",
     "bench": "measure speed on this machine",
 }

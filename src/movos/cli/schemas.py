@@ -56,7 +56,9 @@ class EvalConfig(MethodConfig):
     precision: str = "float32"
     seed: int = 0
     paths: Paths = field(default_factory=Paths)
+    sequences: Any = None
     stride: int = 1
+    flow_gap: int | None = None
     table: str | None = None
     benchmark: Part | None = None
     trainer: Part | None = None
@@ -65,7 +67,19 @@ class EvalConfig(MethodConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_at_least(0, self, "", "seed")
-        check_at_least(1, self, "", "stride")
+        check_at_least(1, self, "", "stride", "flow_gap")
+
+    @property
+    def has_held_out(self) -> bool:
+        """Whether the run gives a score that choices may rest on."""
+        return (self.benchmark or {}).get("_target_") == "movos.HeldOut"
+
+    @property
+    def coverage(self) -> dict[str, Any]:
+        """The DataModule's arguments that say what the test sees. `sequences` is one name or a list of them."""
+        names = self.sequences if isinstance(self.sequences, list) else [self.sequences]
+        sequences = None if self.sequences is None else list(map(str, names))
+        return {"sequences": sequences, "stride": self.stride, "flow_gap": self.flow_gap or 1}
 
 
 @dataclass
@@ -89,11 +103,16 @@ class TrainConfig(EvalConfig):
             raise MovosError("backbone.name has no default. Add backbone.name=VALUE.")
         super().__post_init__()
 
+    @property
+    def has_held_out(self) -> bool:
+        data = self.data or {}
+        return bool(data.get("videos") and data.get("hold_out_every"))
+
 
 SCHEMAS: dict[str, Any] = {"train": TrainConfig, "eval": EvalConfig, "flow": FlowConfig}
 # Arguments that the commands pass themselves, whatever the config says.
 _PASSED = {
-    "data": {"benchmark", "flow", "cache", "seed", "stride"},
+    "data": {"benchmark", "flow", "cache", "seed", "sequences", "stride", "flow_gap"},
     "data.examples": {"clips", "stills", "flows", "seed"},
     "trainer": {"folder", "loggers"},
     "tracker": {"runtime"},

@@ -26,15 +26,29 @@ from movos.sweeps.records import SweepRecord
 class RecordSweep(Callback):
     def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
         settings = config.hydra
-        sweep = SweepRecord(settings.job.config_name, sys.argv[1:], str(Path.cwd()), _planned_jobs(settings))
         # Hydra would turn an error into a warning, and go on.
         with plain_failures():
+            sweep = SweepRecord(settings.job.config_name, sys.argv[1:], str(Path.cwd()), _planned_jobs(settings))
             folder = Path(settings.sweep.dir)
             _check_free(sweep, folder)
             if (earlier := SweepRecord.read(folder)) and earlier.format == 1:
                 sweep = replace(sweep, format=1, precision=earlier.precision or _first_precision(folder))
             sweep.write(folder)
             prepare_sweep(settings)
+            if settings.sweeper._target_.endswith("OptunaSweeper"):
+                _prepare_optuna(settings.sweeper, config.seed)
+
+
+def is_search(settings: Any) -> bool:
+    """Whether the sweeper chooses its jobs by their scores. `settings` is Hydra's own config."""
+    return not settings.sweeper._target_.endswith("BasicSweeper")
+
+
+def _prepare_optuna(sweeper: DictConfig, seed: int) -> None:
+    sweeper.direction = "maximize"  # The score is J&F, and Optuna's default is to minimise.
+    # A search that is started again then asks for the same trials, and finds the finished ones.
+    if "seed" in sweeper.sampler and sweeper.sampler.seed is None:
+        sweeper.sampler.seed = seed
 
 
 def _first_precision(folder: Path) -> str:
@@ -44,6 +58,8 @@ def _first_precision(folder: Path) -> str:
 
 
 def _planned_jobs(settings: DictConfig) -> list[dict[str, str]]:
+    if is_search(settings):
+        return []
     preset = [f"{key}={value}" for key, value in (as_typed(settings.sweeper).get("params") or {}).items()]
     try:
         choices = {
@@ -52,8 +68,8 @@ def _planned_jobs(settings: DictConfig) -> list[dict[str, str]]:
             else [override.get_value_element_as_str()]
             for override in OverridesParser.create().parse_overrides([*preset, *as_typed(settings.overrides.task)])
         }
-    except HydraException:  # Other sweepers decide their jobs as they go.
-        return []
+    except HydraException:
+        raise MovosError("Only a search can sweep an interval. List the values, or add hydra/sweeper=optuna.") from None
     return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
 
 

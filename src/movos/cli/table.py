@@ -7,7 +7,7 @@ from movos.cli.main import plain_failures
 from movos.errors import MovosError
 from movos.files import file_hash, read_json, replacing, write_json, write_text
 
-_NAMES = ("table.md", "table.csv", "table.tex", "scores.png", "confidence.png")
+_NAMES = ("table.md", "table.csv", "table.tex", "scores.png", "curves.png", "confidence.png")
 # The hash of each file that the last `movos table` wrote into the folder.
 _WRITTEN = ".movos-table.json"
 
@@ -20,7 +20,7 @@ def main() -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace files that `movos table` did not write")
     options = parser.parse_args()
 
-    from movos.sweeps import formats
+    from movos.sweeps import formats, plots
     from movos.sweeps.rows import read_sweep
 
     with plain_failures():
@@ -33,9 +33,13 @@ def main() -> None:
             return
         folder = options.output or options.folders[0] / "table"
         forms = {"table.md": formats.to_markdown, "table.csv": formats.to_csv, "table.tex": formats.to_latex}
-        drawn = {"scores.png": formats.plot_rows(rows, next(iter(figures), "JF"))}
+        plotted = {
+            "scores.png": plots.plot_scores(rows, next(iter(figures), "JF")),
+            "curves.png": plots.plot_curves(rows),
+        }
+        drawn = {name: figure for name, figure in plotted.items() if figure}
         if selecting := next((run for row in rows for run in row.runs if run.details.get("selection")), None):
-            drawn["confidence.png"] = formats.plot_confidence(selecting)
+            drawn["confidence.png"] = plots.plot_confidence(selecting)
         names, own = [*forms, *drawn], _own_files(folder, is_default=not options.output)
         taken = [name for name in names if (folder / name).exists() and name not in own]
         if taken and not options.overwrite:

@@ -19,6 +19,7 @@ def run(config: TrainConfig, folder: Path, record: RunRecord | None) -> None:
     """Only the first rank has a `record`."""
     # Imported here, so that `--help` and a misspelt option need not wait for torch.
     from movos.flow.estimators import FlowEstimator
+    from movos.models.weights import weights_path
     from movos.pipeline import build_part, weights_setup
     from movos.training import runs
     from movos.training.modules import module_for
@@ -33,7 +34,7 @@ def run(config: TrainConfig, folder: Path, record: RunRecord | None) -> None:
     runs.seed(config.seed)
     flow, benchmark = build_part(config.flow, "flow", FlowEstimator), build(config.benchmark)
     cache, max_steps = data_cache(config), config.trainer["max_steps"]
-    data = build(config.data, benchmark=benchmark, flow=flow, cache=cache, seed=config.seed, stride=config.stride)
+    data = build(config.data, benchmark=benchmark, flow=flow, cache=cache, seed=config.seed, **config.coverage)
 
     checkpoint = Path(config.resume).expanduser() if config.resume else None
     if (folder / LAST_CHECKPOINT).is_file():
@@ -48,12 +49,17 @@ def run(config: TrainConfig, folder: Path, record: RunRecord | None) -> None:
         if is_trained:
             module.logged_step = max_steps
         else:
-            runs.train(trainer, module, data, checkpoint)
-        if record:
-            record.trained = True
-            record.write(folder)
-        if data.test_clips:
-            runs.evaluate(trainer, module, data, weights_setup(WEIGHTS, folder / WEIGHTS) if record else {})
+            held_out = runs.train(trainer, module, data, checkpoint)
+            if record:
+                record.trained, record.held_out = True, held_out
+                record.write(folder)
+        if not data.test_clips:
+            return
+        before = None
+        # A finished training may be tested again after the file that it started from has gone.
+        if config.weights and weights_path(config.weights).is_file():
+            before = type(module)(_starting_network(config, config.weights), flow, inference, config)
+        runs.evaluate(trainer, module, data, weights_setup(WEIGHTS, folder / WEIGHTS) if record else {}, before)
 
 
 def _starting_network(config: TrainConfig, source: str | Path | None) -> Any:

@@ -33,7 +33,7 @@ class Still:
 class Clip:
     """`frames` are in order, by stem. `masks` has the stems of the annotated ones. `flows` is a `JPEGFlows` folder.
 
-    An evaluation sees one frame in `stride`, while flow still points to the very next one.
+    An evaluation sees one frame in `stride`, while flow points `flow_gap` frames ahead whatever the stride.
     `mask_reader` gives a mask file's object ids. With `has_gaps`, the frames between the annotated ones are missing.
     With `stretches_masks`, a mask may have another aspect ratio than its frame.
     """
@@ -46,6 +46,7 @@ class Clip:
     stride: int = 1
     has_gaps: bool = False
     stretches_masks: bool = False
+    flow_gap: int = 1
 
     @property
     def seen(self) -> list[str]:
@@ -65,10 +66,11 @@ class Clip:
 
     @cached_property
     def partners(self) -> dict[str, str]:
-        """The frame that each frame's flow points to: the next one, or the previous one for the last."""
+        """The frame that each frame's flow points to: a later one, or near the end an earlier one."""
         self.check_no_gaps("Flow")
         stems = list(self.frames)
-        return dict(zip(stems, [*stems[1:], stems[max(len(stems) - 2, 0)]], strict=True))
+        gap = min(self.flow_gap, len(stems) // 2)
+        return {stem: stems[at + gap if at + gap < len(stems) else at - gap] for at, stem in enumerate(stems)}
 
     def check_no_gaps(self, method: str) -> None:
         if self.has_gaps:

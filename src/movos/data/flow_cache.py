@@ -51,7 +51,8 @@ class FlowCache:
 
     def path(self, clip: Clip, stem: str) -> Path:
         if not isinstance(self.estimator, Precomputed):
-            return self.folder / f"{clip.name}-{clip.fingerprint}" / f"{stem}.png"
+            gap = f"-gap{clip.flow_gap}" if clip.flow_gap > 1 else ""
+            return self.folder / f"{clip.name}-{clip.fingerprint}{gap}" / f"{stem}.png"
         choices = [clip.flows / f"{stem}{suffix}" for suffix in (".jpg", ".png")] if clip.flows else []
         if path := next(filter(Path.is_file, choices), None):
             return path

@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-
 from movos.errors import printable
 from movos.metrics.measures import jump_rate
 
@@ -26,19 +24,18 @@ def summarise(values: Sequence[float]) -> dict[str, float]:
     }
 
 
-def build_report(frames: Mapping[str, Sequence[Sequence[float]]]) -> Report:
+def build_report(frames: Mapping[str, Sequence[Sequence[Any]]]) -> Report:
     """Averages within each sequence, then over sequences. `frames` holds each sequence's (J, F) in order.
 
-    With each frame's predicted area as a third number, the report has `jumps` too. Sequences named `CLASS/VIDEO` are
-    also averaged by class.
+    They may be followed by the frame's predicted area, which gives `jumps`, and by its name. Sequences named
+    `CLASS/VIDEO` are also averaged by class.
     """
     sequences: dict[str, Report] = {}
     for name, rows in frames.items():
-        columns = np.transpose(rows).tolist()
-        per_frame = dict(zip(MEASURES, columns, strict=False))
+        per_frame = dict(zip((*MEASURES, "area", "name"), map(list, zip(*rows, strict=True)), strict=False))
         own: Report = {key: summarise(per_frame[key]) for key in MEASURES}
-        if len(columns) > len(MEASURES):
-            own["jumps"] = jump_rate(columns[-1])
+        if "area" in per_frame:
+            own["jumps"] = jump_rate(per_frame.pop("area"))
         sequences[name] = {**_average([own]), "frames": per_frame}
     classes: dict[str, list[Report]] = {}
     for name, scores in sequences.items():
@@ -59,14 +56,15 @@ def headline(report: Report) -> dict[str, float]:
     return {"JF": report["JF"], **{f"{key}_{name}": report[key][name] for key in MEASURES for name in STATISTICS}}
 
 
-def markdown_table(lines: Sequence[Sequence[str]]) -> str:
-    """The first line is the heading. The first column is set left, and the others right."""
+def markdown_table(lines: Sequence[Sequence[str]], labels: int = 1) -> str:
+    """The first line is the heading. The first `labels` columns are set left, and the others right."""
     # Underscores inside a word, as in most names here, are no markup.
     markup = re.compile(r"([\\|*`<\[~$]|&(?=\w+;)|(?<![^\W_])_|_(?![^\W_]))")
     head, *body = cells = [[markup.sub(r"\\\1", printable(cell)) for cell in line] for line in lines]
-    first, *others = (max(3, *map(len, column)) for column in zip(*cells, strict=True))
-    rule = ["-" * first, *("-" * (width - 1) + ":" for width in others)]
-    padded = ([line[0].ljust(first), *map(str.rjust, line[1:], others)] for line in (head, rule, *body))
+    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+    left, right = widths[:labels], widths[labels:]
+    rule = [*("-" * width for width in left), *("-" * (width - 1) + ":" for width in right)]
+    padded = ([*map(str.ljust, line, left), *map(str.rjust, line[labels:], right)] for line in (head, rule, *body))
     return "".join(f"| {' | '.join(line)} |\n" for line in padded)
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from movos.errors import MovosError
 from movos.metrics.measures import contour_accuracy, region_similarity
 
-# Each frame's J, F and predicted area, by the name of the sequence, or of each object in it.
-FrameScores = dict[str, list[tuple[float, float, int]]]
+# Each frame's J, F, predicted area and name, by the name of the sequence, or of each object in it.
+FrameScores = dict[str, list[tuple[float, float, int, str]]]
 
 
 @dataclass(frozen=True)
@@ -91,9 +91,8 @@ class GroundTruth:
                     predicted = prediction == each if len(self.given_in) > 1 else prediction > 0
                     pairs[f"{self.name}_{each}"] = predicted, ground_truth == each
             for name, masks in pairs.items():
-                scores[name].append(
-                    (region_similarity(*masks), contour_accuracy(*masks), int(np.count_nonzero(masks[0])))
-                )
+                area = int(np.count_nonzero(masks[0]))
+                scores[name].append((region_similarity(*masks), contour_accuracy(*masks), area, stem))
         return dict(scores)
 
 

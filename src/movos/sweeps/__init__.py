@@ -1,1 +1,1 @@
-"""What runs and sweeps leave on disk, and the tables and plots that are made of it."""
+"""What runs and sweeps leave on disk, and the tables, plots and reports that are made of it."""

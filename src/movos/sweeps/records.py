@@ -1,5 +1,6 @@
 """What a run's folder holds: its `run.json`, with hashes of its inputs, and a sweep's `sweep.json`."""
 
+import csv
 import hashlib
 import os
 import platform
@@ -77,6 +78,7 @@ class RunRecord:
         starts: the commit and the versions, for the first start and for each that resumed it.
         inputs, code: what the result came from. The files are named by their option, and `code` is `code_hash()`.
         trained: whether training is over, so that at most the test is left.
+        held_out: J&F on held-out training videos, of the weights that the run kept or scored.
     """
 
     command: str
@@ -93,6 +95,7 @@ class RunRecord:
     code: str | None = None
     trained: bool = False
     trained_by_earlier_code: bool = False
+    held_out: float | None = None
     format: int = FORMAT_VERSION
 
     @property
@@ -131,6 +134,14 @@ class SweepRecord:
 
     def write(self, folder: Path) -> None:
         write_json(folder / SWEEP, asdict(self))
+
+
+def read_curves(folder: Path) -> dict[int, dict[str, float]]:
+    """What a run has logged, by step."""
+    # What follows the last line break is empty, or a row that a full disk cut short.
+    lines = (folder / METRICS).read_text("utf-8").split("\n")[:-1] if (folder / METRICS).is_file() else []
+    rows = ({name: float(value) for name, value in row.items() if value} for row in csv.DictReader(lines))
+    return {int(row.pop("step")): row for row in rows}
 
 
 def by_key(overrides: list[str]) -> dict[str, str]:

@@ -1,10 +1,12 @@
 """From run folders to the rows of a table: one for each set of overrides, over its seeds."""
 
+import math
 import os
+import re
 import tomllib
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from statistics import fmean, stdev
@@ -20,6 +22,7 @@ from movos.sweeps.records import CONFIG, DETAILS, RUN, SCORES, SWEEP, WEIGHTS, I
 # What every table says of its scores. Seeds share a row only if all of it but the weights is the same.
 SETUP = ("sequences", "stride", "weights", "engine", "precision")
 _UNKNOWN = "unknown"
+_SETS_THE_TEST = re.compile(r"benchmark|sequences|data\.hold_out_every")
 
 
 @dataclass(frozen=True)
@@ -42,11 +45,16 @@ class Run:
 
 @dataclass(frozen=True)
 class Row:
-    """`label` holds the overrides in which rows differ. `paper` has its figures for a row on the whole benchmark."""
+    """`options` are the overrides in which rows differ, and `label` is the same as text.
+
+    `paper` has its figures for a row on the whole benchmark. `best_on` names the figure, if this row leads in it.
+    """
 
     label: str
     runs: list[Run]
     paper: dict[str, float] = field(default_factory=dict)
+    options: dict[str, str] = field(default_factory=dict)
+    best_on: str | None = None
 
     @property
     def status(self) -> str:
@@ -94,27 +102,62 @@ def read_sweep(*folders: str | os.PathLike[str]) -> list[Row]:
     varied += [key for key in keys if key not in varied and any(_differs(paper, key, runs) for paper in unmatched)]
     groups = defaultdict(list)
     for run in runs:
-        groups[_label(run.overrides, varied)].append(run)
+        groups[tuple(_options(run.overrides, varied).items())].append(run)
     rows = []
-    for label, members in groups.items():
+    for options, members in groups.items():
         paper = next((each for each in papers if _is_about(each, members[0].overrides)), None)
-        for name, seeds in _rows_of(label or ("defaults" if varied else "all"), members):
+        for own, seeds in _rows_of(members):
             is_comparable = paper and _cover(seeds, benchmarks[paper["where"]["benchmark"]])
-            rows.append(Row(name, seeds, _figures(paper) if paper and is_comparable else {}))
-    return rows + [Row(_label(paper["where"], varied), []) for paper in unmatched]
+            label = _label(dict(options), own, "defaults" if varied else "all")
+            rows.append(Row(label, seeds, _figures(paper) if paper and is_comparable else {}, dict(options) | own))
+    not_run = [_options(paper["where"], varied) for paper in unmatched]
+    return _with_best(_in_order(rows, varied)) + [Row(_label(each, {}, ""), [], options=each) for each in not_run]
 
 
-def _rows_of(label: str, runs: list[Run]) -> list[tuple[str, list[Run]]]:
-    """Runs with the same overrides, split so that a mean is over seeds alone."""
+def as_number(value: str | None) -> float | None:
+    """An override's value, if it is a number."""
+    try:
+        return number if math.isfinite(number := float(value or "")) else None
+    except ValueError:
+        return None
+
+
+def _in_order(rows: list[Row], keys: list[str]) -> list[Row]:
+    """By each option in turn: numbers by size, and other values in the order in which they first come."""
+    texts = {key: list(dict.fromkeys(row.options.get(key) for row in rows)) for key in keys}
+
+    def place(key: str, value: str | None) -> tuple[bool, float]:
+        number = as_number(value)
+        return (False, texts[key].index(value)) if number is None else (True, number)
+
+    return sorted(rows, key=lambda row: [place(key, row.options.get(key)) for key in keys])
+
+
+def _with_best(rows: list[Row]) -> list[Row]:
+    """Marks the leader among the rows with the same test. Held-out scores decide, if all of those have them."""
+    rivals = defaultdict(list)
+    for row in filter(lambda row: row.mean("JF") is not None or row.mean("held_out") is not None, rows):
+        test = [(key, value) for key, value in row.options.items() if _SETS_THE_TEST.match(key)]
+        rivals[*test, row.setup.get("sequences"), row.setup.get("stride")].append(row)
+    leaders: dict[int, str] = {}
+    for group in filter(lambda group: len(group) > 1, rivals.values()):
+        figure = "held_out" if all(row.mean("held_out") is not None for row in group) else "JF"
+        best = max(row.mean(figure) or 0 for row in group)
+        leaders |= {id(row): figure for row in group if row.mean(figure) == best}
+    return [replace(row, best_on=leaders.get(id(row))) for row in rows]
+
+
+def _rows_of(runs: list[Run]) -> list[tuple[dict[str, str], list[Run]]]:
+    """Runs with the same overrides, split so that a mean is over seeds alone, with what tells the parts apart."""
     if len({run.overrides.get("seed", "0") for run in runs}) < len(runs):  # The same run twice is no spread.
-        return [(f"{label} in {run.folder}".removeprefix("all "), [run]) for run in runs]
+        return [({"folder": str(run.folder)}, [run]) for run in runs]
     alike = defaultdict(list)
     for run in filter(lambda run: run.setup, runs):
         alike[run.status, *(run.setup[key] for key in SETUP if key != "weights")].append(run)
     if len(alike) < 2:
-        return [(label, runs)]
+        return [({}, runs)]
     parts = filter(None, [*alike.values(), [run for run in runs if not run.setup]])
-    return [(f"{label} seed={','.join(run.overrides.get('seed', '0') for run in part)}", part) for part in parts]
+    return [({"seed": ",".join(run.overrides.get("seed", "0") for run in part)}, part) for part in parts]
 
 
 def _cover(runs: list[Run], benchmark: dict[str, int]) -> bool:
@@ -123,8 +166,13 @@ def _cover(runs: list[Run], benchmark: dict[str, int]) -> bool:
     return bool(found) and all((benchmark | {"stride": 1}).items() <= each.items() for each in found)
 
 
-def _label(overrides: dict[str, str], keys: list[str]) -> str:
-    return " ".join(f"{key}={overrides[key]}" for key in keys if key in overrides)
+def _options(overrides: dict[str, str], keys: list[str]) -> dict[str, str]:
+    return {key: overrides[key] for key in keys if key in overrides}
+
+
+def _label(options: dict[str, str], own: dict[str, str], default: str) -> str:
+    parts = [f"{key}={value}" for key, value in options.items()] or [default]
+    return " ".join(parts + [f"{key}={value}" for key, value in own.items()])
 
 
 def _is_about(paper: dict[str, Any], overrides: dict[str, str]) -> bool:
@@ -156,13 +204,16 @@ def _run(folder: Path, has_changed: Callable[[Input], bool]) -> Run:
     record = RunRecord.read(folder)
     # Scores with no record are those of `movos score --json`.
     overrides, status = (record.overrides, record.status) if record else ({}, "finished")
+    figures = {"held_out": 100 * record.held_out} if record and record.held_out is not None else {}
     if status != "finished" or not (folder / SCORES).is_file():
-        return Run(overrides, status, folder)
+        return Run(overrides, status, folder, figures if status == "finished" else {})
     report = read_json(folder / SCORES)
-    figures = {name: 100 * value for name, value in headline(report).items()}
+    figures |= {name: 100 * value for name, value in headline(report).items()}
     details = read_json(folder / DETAILS) if (folder / DETAILS).is_file() else {}
     if details.get("image_share") is not None:
         figures["image_share"] = 100 * details["image_share"]
+    if "before" in details:
+        figures["before"] = 100 * details["before"]["JF"]
     if details:
         figures["fps"] = details["fps"]
     setup = _setup_from_config(folder, report, record) | report.get("setup", {})

@@ -107,7 +107,8 @@ class StepMonitor(Callback):
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any, **__: Any) -> None:
         pl_module.log("train/samples_per_second", self.samples / (time.perf_counter() - self.start))
-        pl_module.log("train/rate", trainer.optimizers[0].param_groups[0]["lr"])
+        for group in trainer.optimizers[0].param_groups:
+            pl_module.log(f"train/rate/{group['part']}" if "part" in group else "train/rate", group["lr"])
         if trainer.global_step % self.log_every == 0:
             self._restart_clock()
 

@@ -1,7 +1,8 @@
 """The DataModule. Data sets are looked for when it is built, so a missing one stops a run before any work."""
 
+import difflib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from movos.data.data_sets import Stills, Videos, split_held_out
 from movos.data.flow_cache import FlowCache
 from movos.data.overlap import check_apart
 from movos.errors import MovosError
-from movos.flow.estimators import FlowEstimator
+from movos.flow.estimators import FlowEstimator, Precomputed
 from movos.metrics.scoring import Scoring
 from movos.training.augmentation import augment
 from movos.training.cached_examples import CachedExamples
@@ -60,6 +61,8 @@ class DataModule(LightningDataModule):
         hold_out_every: int | None = None,
         cache_views: bool = False,
         stride: int = 1,
+        sequences: Sequence[str] | None = None,
+        flow_gap: int = 1,
     ) -> None:
         super().__init__()
         self.videos, self.benchmark, self.cache = videos, benchmark, Path(cache).expanduser()
@@ -69,7 +72,12 @@ class DataModule(LightningDataModule):
         self.examples: Any = None
         if examples:
             self.examples = examples(clips=clips, stills=stills.load() if stills else [], flows=self.flows, seed=seed)
-        self.test_clips = [clip.thinned(stride) for clip in benchmark.load()] if benchmark else []
+        if flow_gap > 1 and isinstance(flow, Precomputed):
+            raise MovosError(
+                f"Precomputed flow points to the next frame. For flow_gap={flow_gap}, choose another flow."
+            )
+        tested = _named(benchmark.load(), sequences) if benchmark else []
+        self.test_clips = [replace(clip.thinned(stride), flow_gap=flow_gap) for clip in tested]
         if benchmark and not self.test_clips:
             raise MovosError(f"The benchmark {type(benchmark).__name__} has no clips. Check its options.")
         check_apart(clips, self.test_clips)
@@ -117,3 +125,15 @@ class DataModule(LightningDataModule):
         if (trunk := network.frozen_trunk()) is None:
             raise MovosError("Only a network with a frozen trunk can cache its views. Set data.cache_views=false.")
         return CachedExamples(self.examples, trunk, self.cache)
+
+
+def _named(clips: Sequence[Clip], names: Sequence[str] | None) -> Sequence[Clip]:
+    if names is None:
+        return clips
+    known = [clip.name for clip in clips]
+    for name in names:
+        if name not in known:
+            nearest = ", ".join(difflib.get_close_matches(name, known) or known[:3])
+            fix = " A name of digits needs quotes, as in \"sequences=['007']\"." if name.isdecimal() else ""
+            raise MovosError(f"The benchmark has no sequence {name}. Some that it has: {nearest}.{fix}")
+    return [clip for clip in clips if clip.name in names]

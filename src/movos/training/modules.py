@@ -1,8 +1,8 @@
 """The two LightningModules: the motion-as-option network, and the higher-order CRF."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -30,25 +30,11 @@ from movos.pipeline import Pipeline, check_method, load_model
 from movos.sweeps.records import MASKS
 from movos.tracking.timeline import Timeline
 from movos.training.evaluation import Outcome, Shard, score_shard, segment_clip
+from movos.training.optimisation import Optimisation
 from movos.types import SegmentedFrame
 
 # The key of the CRF's options in a checkpoint.
 _CRF = "movos_crf"
-
-
-@dataclass(frozen=True)
-class Optimisation:
-    """`warm_up` and `cool_down` are the shares of the run in which the rate rises from, and falls to, zero."""
-
-    optimizer: Callable[..., torch.optim.Optimizer]
-    loss: Callable[..., Tensor]
-    freeze_batch_norm: bool = True
-    warm_up: float = 0.0
-    cool_down: float = 0.0
-
-    def rate_factor(self, step: int, steps: int) -> float:
-        done, left = step + 1, max(steps - step, 1)
-        return min(1, done / max(self.warm_up * steps, 1), left / max(self.cool_down * steps, 1))
 
 
 class BaseModule(LightningModule):
@@ -56,12 +42,14 @@ class BaseModule(LightningModule):
 
     `flow` and `inference` are stored with the weights. After a test, `outcome` holds the scores, and `setup_of_test`
     how they were computed. `logged_step` is their place in the curves, if this trainer did not do the training.
+    A module that `is_baseline` holds the weights from before a training: its test is logged apart, and writes no masks.
     """
 
     roles: ClassVar[tuple[str, ...]]
     outcome: Outcome
     setup_of_test: dict[str, str]
     logged_step: int | None = None
+    is_baseline: bool = False
 
     def __init__(
         self,
@@ -77,6 +65,8 @@ class BaseModule(LightningModule):
         check_method(config, network.role)
         describe(network, flow, inference)  # Refuses now what could not be stored after the training.
         self.network: Any = network.to(memory_format=torch.channels_last)
+        if optimisation:
+            optimisation.freeze_parts(self.network)
         self.flow, self.inference, self.config, self._optimisation = flow, inference, config, optimisation
         self._pipeline: Pipeline | None = None
 
@@ -126,15 +116,13 @@ class BaseModule(LightningModule):
         return self._optimisation
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        optimizer = self.optimisation.optimizer([weight for weight in self.parameters() if weight.requires_grad])
+        optimizer = self.optimisation.optimizer_of(self.network)
         steps = self.trainer.max_steps
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: self.optimisation.rate_factor(step, steps))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def on_train_start(self) -> None:
-        self.network.train()
-        if self.optimisation.freeze_batch_norm:
-            self.network.freeze_batch_norm()
+        self.optimisation.set_training_mode(self.network)
 
     def validation_step(self, shard: Shard) -> None:
         # The weights change from one validation to the next, so compiling them would not pay.
@@ -142,6 +130,9 @@ class BaseModule(LightningModule):
         self._evaluate(shard, "val", self.pipeline(precision=precision, engine="torch"), None)
 
     def test_step(self, shard: Shard) -> None:
+        if self.is_baseline:
+            self.outcome = self._evaluate(shard, "before", self.pipeline(), None)
+            return
         folder = Path(self.trainer.default_root_dir) / MASKS
         if self.trainer.is_global_zero:
             # An earlier test's masks would pass for a part of these, if the benchmark has lost files since.

@@ -17,11 +17,12 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from movos.errors import MovosError
 from movos.files import write_json
-from movos.metrics.report import print_report
+from movos.metrics.report import headline, print_report
 from movos.models.state_dicts import read_tensors
 from movos.progress import is_shown
 from movos.runtime.devices import choose_device, has_fast_bfloat16
-from movos.sweeps.records import CHECKPOINTS, DETAILS, LAST_CHECKPOINT, SCORES, WEIGHTS
+from movos.sweeps.diagnosis import Diagnosis, ScoredRun
+from movos.sweeps.records import CHECKPOINTS, DETAILS, LAST_CHECKPOINT, MASKS, SCORES, WEIGHTS
 from movos.training.callbacks import BestCheckpoint, LastCheckpoint, StepMonitor, WholeCheckpoints
 from movos.training.data_module import DataModule
 from movos.training.loggers import show_outcome
@@ -108,43 +109,60 @@ def steps_in(checkpoint: Path | None) -> int:
     return read_tensors(checkpoint)["global_step"] if checkpoint else 0
 
 
-def train(trainer: Trainer, module: BaseModule, data: DataModule, resume: Path | None) -> None:
-    """Leaves `weights.safetensors`: the best state on the held-out videos if there are any, else the last one."""
+def train(trainer: Trainer, module: BaseModule, data: DataModule, resume: Path | None) -> float | None:
+    """Leaves `weights.safetensors`: the best state on any held-out videos, whose J&F it returns, or else the last."""
     folder = Path(trainer.default_root_dir)
     if not data.held_out:
         trainer.limit_val_batches = 0
     _tell("Training with %s, into %s", module.flow, folder)
     trainer.fit(module, data, ckpt_path=resume, weights_only=True)
     trainer.save_checkpoint(folder / LAST_CHECKPOINT)
-    if trainer.limit_val_batches:
-        _keep_best(trainer, module, data)
+    held_out = _keep_best(trainer, module, data) if trainer.limit_val_batches else None
     if trainer.is_global_zero:
         module.save_weights(folder / WEIGHTS)
         _tell("Wrote %s", folder / WEIGHTS)
+    return held_out
 
 
-def _keep_best(trainer: Trainer, module: BaseModule, data: DataModule) -> None:
+def _keep_best(trainer: Trainer, module: BaseModule, data: DataModule) -> float:
     best: Any = trainer.checkpoint_callback
     if not best.best_model_path or trainer.global_step * trainer.accumulate_grad_batches % trainer.val_check_interval:
         last_score = trainer.validate(module, data, verbose=False)[0]["val/JF"]
         if not best.best_model_path or last_score >= best.best_model_score:
             _tell("Keeping the last state: J&F %.1f on the held-out videos", 100 * last_score)
-            return
+            return last_score
     module.load_state_dict(read_tensors(Path(best.best_model_path))["state_dict"])
     _tell("Keeping the best checkpoint: J&F %.1f on the held-out videos", 100 * best.best_model_score)
+    return float(best.best_model_score)
 
 
-def evaluate(trainer: Trainer, module: BaseModule, data: DataModule, weights: dict[str, str]) -> None:
-    """Leaves `scores.json`, `details.json` and `masks/`. `weights` is from `weights_setup`."""
+def evaluate(
+    trainer: Trainer, module: BaseModule, data: DataModule, weights: dict[str, str], before: BaseModule | None = None
+) -> None:
+    """Leaves `scores.json`, `details.json` and `masks/`. `weights` is from `weights_setup`.
+
+    `before` holds the weights that a training started from, which get the same test.
+    """
+    if before:
+        before.is_baseline, before.logged_step = True, module.logged_step
+        trainer.test(before, data, verbose=False)
     trainer.test(module, data, verbose=False)
     if trainer.is_global_zero:
         folder, outcome = Path(trainer.default_root_dir), module.outcome
         coverage = {"sequences": len(data.test_clips), "stride": data.test_clips[0].stride}
+        coverage |= {"flow_gap": gap} if (gap := data.test_clips[0].flow_gap) > 1 else {}
         outcome.report["setup"] = coverage | weights | module.setup_of_test
-        write_json(folder / DETAILS, outcome.details())
+        earlier = {"before": headline(before.outcome.report)} if before else {}
+        write_json(folder / DETAILS, outcome.details() | earlier)
         write_json(folder / SCORES, outcome.report)
         for logger in trainer.loggers:
             if isinstance(logger, WandbLogger):
-                show_outcome(logger, outcome)
+                scored = ScoredRun(folder.name, outcome.report, folder / MASKS, data.test_clips)
+                show_outcome(logger, outcome, Diagnosis(scored))
         print_report(outcome.report)
+        if before:
+            _tell(
+                "J&F %.1f before training, and %.1f after",
+                *(100 * each.outcome.report["JF"] for each in (before, module)),
+            )
         _tell("Wrote %s", folder / SCORES)
