@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from threading import Event
 
 from movos.errors import MovosError, printable
 
@@ -25,6 +26,7 @@ COMMANDS = {
     "export": "write a network as ONNX, with preprocessing and selection inside",
     "bench": "measure speed on this machine",
 }
+_interrupted = Event()
 
 
 def main() -> None:
@@ -37,12 +39,25 @@ def main() -> None:
     del sys.argv[1]
     if command == "segment":
         # As Ctrl-C does, a plain kill then removes the unfinished file.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        signal.signal(signal.SIGTERM, _interrupt)
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, _interrupt)
     if command in {"train", "eval", "resume"}:
         # Lightning starts the other DDP ranks by running the main module again, so the command must be that module.
         runpy.run_module(f"movos.cli.{command}", run_name="__main__", alter_sys=True)
     else:
         import_module(f"movos.cli.{command}").main()
+
+
+def _interrupt(*_: object) -> None:
+    _interrupted.set()
+    raise KeyboardInterrupt
+
+
+def check_not_interrupted() -> None:
+    """PyAV swallows an interrupt that comes while it opens a file."""
+    if _interrupted.is_set():
+        raise KeyboardInterrupt
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from movos.cli.main import plain_failures
+from movos.cli.main import check_not_interrupted, plain_failures
 from movos.errors import BrokenInputError, MovosError, printable
 
 if TYPE_CHECKING:
@@ -105,6 +105,7 @@ class Tally:
 
     def count(self, frames: "Iterable[SegmentedFrame]") -> "Iterator[SegmentedFrame]":
         for frame in frames:
+            check_not_interrupted()
             self.frames += 1
             self.empty_frames += not frame.ids
             self.objects.update(frame.ids)
