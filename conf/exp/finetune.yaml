@@ -12,7 +12,9 @@ data:
     views_per_frame: 32
 optimisation:
   optimizer:
-    lr: 5e-4
+    lr: 2e-3
+  loss:
+    _target_: movos.cross_entropy_iou_and_lines
   freeze_batch_norm: true
   warm_up: 0.1
 trainer:

@@ -39,7 +39,7 @@ _NAMES_BY_MODULE = {
     "training.modules": "MotionModule CrfModule",
     "training.optimisation": "Optimisation",
     "training.data_module": "DataModule",
-    "training.losses": "cross_entropy cross_entropy_and_iou nearest_triplet",
+    "training.losses": "cross_entropy cross_entropy_and_iou cross_entropy_iou_and_lines nearest_triplet",
     "training.muon": "Muon",
     "training.loggers": "Dashboard",
     "training.runs": "create_trainer",

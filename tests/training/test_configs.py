@@ -6,9 +6,11 @@ from support import ROOT, SMALL, logged, network_in, scores
 
 from movos import config as movos_config
 from movos.cli.launch import register_resolvers
+from movos.cli.migration import migrated, restore_defaults
 from movos.cli.schemas import check_own_keys, check_parts, register_schemas, typed_config
 from movos.models.weights import open_model
 from movos.parts import build
+from movos.sweeps.records import RunRecord
 
 CONF = ROOT / "conf"
 OPTIONS = sorted((path.parent.relative_to(CONF).as_posix(), path.stem) for path in CONF.glob("*/**/*.yaml"))
@@ -115,6 +117,15 @@ def test_a_random_start_changes_nothing_else_of_a_papers_recipe():
     assert (
         config_of("train", "+exp=tmo_rn101", "backbone.pretrained=false").flow == config_of("train", "flow=raft").flow
     )
+
+
+def test_a_sweep_of_format_1_keeps_the_crf_and_the_fine_tuning_that_it_started_with(tmp_path):
+    overrides = {"exp": "finetune", "crf": "higher_order", "crf.settings.label_weight": "2.5"}
+    config = migrated(config_of("train", *(f"{'+' * (key == 'exp')}{key}={value}" for key, value in overrides.items())))
+    restore_defaults(config, tmp_path, RunRecord("train", overrides, ".", 0), None, "auto")
+    settings, optimisation = config.crf.settings, config.optimisation
+    assert (config.crf.refiner, settings.margin, settings.handicap, settings.label_weight) == ("sam2", 0, 0.12, 2.5)
+    assert (optimisation.optimizer.lr, optimisation.loss._target_) == (5e-4, "movos.cross_entropy_and_iou")
 
 
 def test_the_papers_recipe():

@@ -8,9 +8,23 @@ from omegaconf import DictConfig, OmegaConf
 
 from movos.cli.schemas import as_typed
 from movos.conf import CONFIG_FOLDER
-from movos.config import TrackerConfig
+from movos.config import CrfConfig, CrfSettings, TrackerConfig
 from movos.parts import PUBLIC_NAMES, flattened, is_ours
 from movos.sweeps.records import CONFIG, RunRecord
+
+# Defaults that have changed: as they are today, and as they were.
+_CRF_OF_FORMAT_1 = {
+    "crf.refiner": (CrfConfig.refiner, "sam2"),
+    "crf.settings.margin": (CrfSettings.margin, 0.0),
+    "crf.settings.recent_words": (CrfSettings.recent_words, 0),
+    "crf.settings.handicap": (CrfSettings.handicap, 0.12),
+    "crf.settings.label_weight": (CrfSettings.label_weight, 4.0),
+    "crf.settings.superpixel_side": (CrfSettings.superpixel_side, 6),
+}
+_FINETUNE_OF_FORMAT_1 = {
+    "optimisation.loss._target_": ("movos.cross_entropy_iou_and_lines", "movos.cross_entropy_and_iou"),
+    "optimisation.optimizer.lr": (2e-3, 5e-4),
+}
 
 
 def stored_config(folder: Path) -> DictConfig:
@@ -31,6 +45,7 @@ def migrated(stored: Any) -> DictConfig:
         config["tracker"] = vars(TrackerConfig()) | config["tracker"] | {"_target_": "movos.Sam2Tracker"}
     if "_target_" in crf.get("settings", {}):
         crf["settings"] |= {"margin": 0.0, "recent_words": 0}  # What the unary term did in format 1.
+        crf.setdefault("guide_weight", CrfConfig.guide_weight)
     for node in (config.get("tta") or {}, crf, crf.get("settings", {})):
         node.pop("_target_", None)
 
@@ -53,6 +68,12 @@ def restore_defaults(config: DictConfig, folder: Path, record: RunRecord, flow: 
         config.precision = stored_config(folder).precision if (folder / CONFIG).is_file() else precision
     if flow == "paper" and OmegaConf.select(config, "backbone.pretrained") is False:
         config.flow = _choice("flow", "dis")  # What `flow=paper` was in a run from scratch.
+    earlier = dict(_CRF_OF_FORMAT_1)
+    if OmegaConf.select(config, "optimisation.loss._target_") == "movos.cross_entropy_iou_and_lines":
+        earlier |= _FINETUNE_OF_FORMAT_1
+    for key, (today, then) in earlier.items():
+        if key not in record.overrides and OmegaConf.select(config, key) == today:
+            OmegaConf.update(config, key, then)
 
 
 def _choice(group: str, name: str) -> Any:

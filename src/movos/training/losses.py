@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, max_pool2d
 
 
 def cross_entropy(logits: Tensor, ground_truth: Tensor, weight: Tensor | None = None) -> Tensor:
@@ -18,6 +18,21 @@ def cross_entropy_and_iou(logits: Tensor, ground_truth: Tensor, weight: Tensor |
     # Smoothing of 0.1% of the image keeps an empty ground truth from demanding a probability of exactly 0.
     smoothing = ground_truth[0].numel() / 1000
     return cross_entropy(logits, ground_truth, weight) + 1 - ((overlap + smoothing) / (union + smoothing)).mean()
+
+
+def cross_entropy_iou_and_lines(
+    logits: Tensor, ground_truth: Tensor, weight: Tensor | None = None, gain: float = 2.5, emphasis: float = 8.0
+) -> Tensor:
+    """A rope covers less than half of each pixel that it crosses, so the other losses teach a network to drop it.
+
+    Here what is thinner than three pixels counts `gain` times its coverage, and its errors `emphasis` times more.
+    """
+    opened = max_pool2d(-max_pool2d(-ground_truth, 3, 1, 1), 3, 1, 1)
+    is_off_the_body = max_pool2d(opened, 3, 1, 1) <= 0.5
+    lines = (gain * (ground_truth - opened) * is_off_the_body).clamp(max=1)
+    target = torch.maximum(ground_truth, lines)
+    on_lines = cross_entropy(logits, target, lines if weight is None else lines * weight)
+    return cross_entropy_and_iou(logits, target, weight) + emphasis * on_lines
 
 
 def nearest_triplet(embeddings: Tensor, inside: Tensor, anchors: int = 256, margin: float = 0.3) -> Tensor:
