@@ -31,12 +31,13 @@ def test_under_ddp_a_frozen_part_keeps_its_statistics_and_a_part_inside_it_may_t
     (tmp_path / "exp").mkdir()
     rates = "optimisation:\n  rates:\n    motion_encoder: 0\n    motion_encoder.stem: null\n"
     (tmp_path / "exp/own.yaml").write_text(f"# @package _global_\ndefaults: [demo]\n{rates}")
-    options = ["--config-dir", tmp_path, "+exp=own", *OPTIONS[1:], f"weights={demo_weights}", "trainer.max_steps=2"]
+    options = ["--config-dir", tmp_path, "+exp=own", *SMALL, f"weights={demo_weights}", "trainer.max_steps=2"]
     options += ["trainer.devices=2", "trainer.accelerator=cpu", f"hydra.run.dir={tmp_path}/run"]
     result = process("-m", "movos", "train", *options)
     assert result.returncode == 0, result.stderr
     moved = [changes(demo_weights, tmp_path / "run", f"motion_encoder.{part}").any() for part in ("stages", "stem")]
     assert moved == [False, True]
+    assert "before training" in result.stdout
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from movos.parts import PUBLIC_NAMES, flattened, is_ours
 from movos.sweeps.records import CONFIG, RunRecord
 
 # Defaults that have changed: as they are today, and as they were.
-_CRF_OF_FORMAT_1 = {
+_CRF_OF_FORMAT_1: dict[str, tuple[Any, Any]] = {
     "crf.refiner": (CrfConfig.refiner, "sam2"),
     "crf.settings.margin": (CrfSettings.margin, 0.0),
     "crf.settings.recent_words": (CrfSettings.recent_words, 0),
