@@ -1,10 +1,13 @@
 """Makers of test files."""
 
 import csv
+import gc
+import itertools
 import json
 import os
 import subprocess
 import sys
+import tracemalloc
 from fractions import Fraction
 from pathlib import Path
 
@@ -112,6 +115,18 @@ def results_of(images, logits):
 
 def network_in(weights):
     return open_model(weights).build()
+
+
+def memory_growth(results, warm_up, measured):
+    """How many more bytes are held after `measured` further results than after the first `warm_up`."""
+    tracemalloc.start()
+    held = []
+    for count in (warm_up, measured):
+        assert sum(1 for _ in itertools.islice(results, count)) == count
+        gc.collect()
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    return held[1] - held[0]
 
 
 def scores(run_folder):

@@ -1,12 +1,10 @@
-import gc
 import itertools
 import pickle
-import tracemalloc
 
 import numpy as np
 import pytest
 from PIL import Image
-from support import ROOT, Stage, make_video, process, save, save_all, save_palette, scene
+from support import ROOT, Stage, make_video, memory_growth, process, save, save_all, save_palette, scene
 
 from movos import MovosError, Segmenter
 from movos.data.data_sets import Davis
@@ -62,14 +60,7 @@ def test_one_frame_of_delay_and_a_camera_that_reuses_its_buffer(fast):
 @pytest.mark.parametrize("crf", [None, "pairwise"])
 def test_memory_does_not_grow(crf, demo_weights):
     frames = Segmenter(weights=demo_weights, crf=crf, engine="torch").segment(itertools.cycle(IMAGES))
-    tracemalloc.start()
-    held = []
-    for _ in range(2):
-        assert sum(1 for _ in itertools.islice(frames, 32)) == 32
-        gc.collect()
-        held.append(tracemalloc.get_traced_memory()[0])
-    tracemalloc.stop()
-    assert held[1] - held[0] < 3 * IMAGES[0].nbytes
+    assert memory_growth(frames, 32, 32) < 3 * IMAGES[0].nbytes
 
 
 def test_the_fast_preset_finds_the_moving_shape(fast):

@@ -1,11 +1,9 @@
-import gc
 import itertools
-import tracemalloc
 
 import numpy as np
 import pytest
 import torch
-from support import Stage, scene
+from support import Stage, memory_growth, scene
 
 from movos.errors import MovosError
 from movos.io.frame_store import FrameStore
@@ -100,14 +98,7 @@ def test_a_small_object_gets_a_close_look_even_after_a_jump(sam):
 
 def test_memory_does_not_grow(sam):
     results = follow_mask(sam, itertools.cycle(IMAGES + IMAGES[::-1]), MASKS[0].astype(np.uint8))
-    tracemalloc.start()
-    held = []
-    for count in (18, 12):
-        assert sum(1 for _ in itertools.islice(results, count)) == count
-        gc.collect()
-        held.append(tracemalloc.get_traced_memory()[0])
-    tracemalloc.stop()
-    assert held[1] - held[0] < 2 * IMAGES[0].nbytes
+    assert memory_growth(results, 18, 12) < 2 * IMAGES[0].nbytes
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(sam, monkeypatch, tmp_path):

@@ -1,12 +1,10 @@
-import gc
 import itertools
-import tracemalloc
 from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 import pytest
-from support import Stage, frames_of, scene
+from support import Stage, frames_of, memory_growth, scene
 
 from movos import Segmenter
 from movos.config import TrackerConfig
@@ -120,11 +118,4 @@ def test_frames_that_are_a_second_apart_are_a_shot_each():
 def test_memory_does_not_grow(is_live, fast):
     images, masks = (each + each[::-1] for each in scene(4, 192))
     results = track_by_vote(frames_of(itertools.cycle(images)), network_of(masks), fast, CONFIG, is_live)
-    tracemalloc.start()
-    held = []
-    for count in (16, 16):
-        assert sum(1 for _ in itertools.islice(results, count)) == count
-        gc.collect()
-        held.append(tracemalloc.get_traced_memory()[0])
-    tracemalloc.stop()
-    assert held[1] - held[0] < 2 * images[0].nbytes
+    assert memory_growth(results, 16, 16) < 2 * images[0].nbytes
