@@ -3,6 +3,7 @@
 torch's own Muon takes neither convolutions nor vectors.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -19,36 +20,52 @@ class Muon(torch.optim.Optimizer):
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = closure() if closure else None
         for group in self.param_groups:
-            for parameter in group["params"]:
-                if parameter.grad is not None:
-                    self._update(parameter.data, parameter.grad, self.state[parameter], group)
+            # Like weights are updated together, as a GPU would otherwise wait for thousands of small launches.
+            alike = defaultdict(list)
+            for weight in group["params"]:
+                if weight.grad is not None:
+                    state = self.state[weight]
+                    if not state:
+                        state.update(steps=0, mean=torch.zeros_like(weight), square=torch.zeros_like(weight))
+                    state["steps"] += 1
+                    alike[state["steps"], None if _is_thin(weight) else weight.shape].append(weight)
+            for (steps, shape), weights in alike.items():
+                self._update(weights, steps, shape, group)
         return loss
 
-    @staticmethod
-    def _update(weight: Tensor, gradient: Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
-        if not state:
-            state.update(steps=0, mean=torch.zeros_like(weight), square=torch.zeros_like(weight))
-        state["steps"] += 1
-        state["mean"].lerp_(gradient, 1 - group["momentum"])
-        # Thin layers (stems, heads, depthwise kernels) have too few directions to be worth equalising.
-        if weight.ndim > 1 and min(len(weight), weight[0].numel()) >= 32:
-            direction = _orthogonalise(gradient.lerp(state["mean"], group["momentum"]).flatten(1))
+    @torch.no_grad()
+    def _update(self, weights: list[Any], steps: int, shape: torch.Size | None, group: dict[str, Any]) -> None:
+        """`weights` are matrices or kernels of one `shape`, or else thin."""
+        gradients, momentum = [weight.grad for weight in weights], group["momentum"]
+        means, squares = ([self.state[weight][key] for weight in weights] for key in ("mean", "square"))
+        torch._foreach_lerp_(means, gradients, 1 - momentum)
+        if shape:
+            looking_ahead = torch.stack(torch._foreach_lerp(gradients, means, momentum))
+            directions = _orthogonalise(looking_ahead.flatten(2))
             # At this scale an update is as large as a typical one of Adam's, so one rate serves both.
-            update = 0.2 * max(direction.shape) ** 0.5 * direction.reshape(weight.shape)
-            weight.mul_(1 - group["lr"] * group["weight_decay"])
+            scale = 0.2 * max(directions.shape[1:]) ** 0.5
+            torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+            torch._foreach_sub_(weights, directions.float().reshape(-1, *shape).unbind(), alpha=scale * group["lr"])
         else:
-            state["square"].lerp_(gradient.square(), 0.01)
-            spread = (state["square"] / (1 - 0.99 ** state["steps"])).sqrt() + 1e-8
-            update = state["mean"] / (1 - group["momentum"] ** state["steps"]) / spread
-        weight.sub_(update, alpha=group["lr"])
+            torch._foreach_lerp_(squares, torch._foreach_mul(gradients, gradients), 0.01)
+            spreads = torch._foreach_sqrt(torch._foreach_div(squares, 1 - 0.99**steps))
+            torch._foreach_add_(spreads, 1e-8)
+            torch._foreach_addcdiv_(weights, means, spreads, -group["lr"] / (1 - momentum**steps))
 
 
-def _orthogonalise(matrix: Tensor) -> Tensor:
-    """Five Newton-Schulz steps, which push every singular value towards 1."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return _orthogonalise(matrix.T).T
-    matrix = (matrix / (matrix.norm() + 1e-12)).to(torch.bfloat16 if has_fast_bfloat16(matrix.device) else matrix.dtype)
+def _is_thin(weight: Tensor) -> bool:
+    """Vectors, stems, heads and depthwise kernels have too few directions to be worth equalising."""
+    return weight.ndim < 2 or min(len(weight), weight.numel() // len(weight)) < 32
+
+
+def _orthogonalise(matrices: Tensor) -> Tensor:
+    """Five Newton-Schulz steps, which push every singular value of each of the (B, M, N) matrices towards 1."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return _orthogonalise(matrices.mT).mT
+    matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    matrices = matrices.to(torch.bfloat16 if has_fast_bfloat16(matrices.device) else matrices.dtype)
     for _ in range(5):
-        gram = matrix @ matrix.T
-        matrix = 3.4445 * matrix + (-4.7750 * gram + 2.0315 * gram @ gram) @ matrix
-    return matrix
+        gram = matrices @ matrices.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=-4.7750, alpha=2.0315)
+        matrices = torch.baddbmm(matrices, polynomial, matrices, beta=3.4445)
+    return matrices
