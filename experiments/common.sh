@@ -1,8 +1,9 @@
-# Sourced by each sweep. README.md explains SCALE, SEEDS, BENCHMARKS and OUT.
+# Sourced by each sweep. README.md explains SCALE, SEEDS, BENCHMARKS, LAUNCHER and OUT.
 set -euo pipefail
 scale=${SCALE:-paper}
 seeds=${SEEDS:-0}
 out=${OUT:-outputs/$scale}
+launcher=hydra/launcher=${LAUNCHER:-basic}
 table=$(basename "$0" .sh)
 export MOVOS_TRAINED=$out/trained
 
@@ -18,14 +19,14 @@ if [[ " $*" == *" weights="* ]]; then given=true; else given=false; fi
 
 # train NAME OVERRIDE...: one run for each seed. Finished runs are not done again, so the tables share them.
 train() {
-    $given || movos train -m seed="$seeds" +exp=tmo_rn101 benchmark=none "${train_scale[@]}" "${@:2}" "${arguments[@]}" \
+    $given || movos train -m "$launcher" seed="$seeds" +exp=tmo_rn101 benchmark=none "${train_scale[@]}" "${@:2}" "${arguments[@]}" \
         hydra.sweep.dir="$MOVOS_TRAINED/$1" 'hydra.sweep.subdir=seed${seed}'
 }
 
 # sweep OVERRIDE...: prints the table even if a job failed.
 sweep() {
     local status=0
-    movos eval -m seed="$seeds" table="$table" "${test_scale[@]}" "$@" hydra.sweep.dir="$out/$table" || status=$?
+    movos eval -m "$launcher" seed="$seeds" table="$table" "${test_scale[@]}" "$@" hydra.sweep.dir="$out/$table" || status=$?
     movos table "$out/$table" ${figures:+--figures "$figures"}
     return $status
 }
