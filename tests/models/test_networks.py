@@ -4,6 +4,7 @@ import pytest
 import torch
 from huggingface_hub import constants
 from safetensors.torch import load_file, save_file
+from support import scene
 from torch.nn.functional import interpolate
 from transformers import Dinov2Model, SegformerConfig, SegformerModel
 
@@ -48,6 +49,16 @@ def test_mit_matches_transformers(tmp_path):
     expected = theirs(Normalise()(image), output_hidden_states=True).hidden_states
     for level, reference in zip(create_backbone("mit_b1", str(tmp_path)).eval()(image), expected, strict=True):
         torch.testing.assert_close(level, reference, atol=1e-4, rtol=0)
+
+
+def test_pretrained_dinov2_leaves_a_new_decoders_gates_unsaturated():
+    network, gates = PaperNetwork("dinov2_s", True, width=48).eval(), []
+    for block in network.decoder.blocks:
+        block.attention.spatial_gate.register_forward_hook(lambda *call: gates.append(call[-1].abs().mean().item()))
+    image = torch.tensor(scene(1, 128)[0][0][:, :128]).permute(2, 0, 1)[None] / 255
+    network(image, image)
+    assert len(gates) == 4
+    assert max(gates) < 1
 
 
 def test_dinov2_matches_transformers():

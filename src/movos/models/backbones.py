@@ -38,6 +38,9 @@ class Dinov2Pyramid(dinov2.Dinov2):
 
     def __init__(self, pretrained: Pretrained) -> None:
         super().__init__((3, 6, 9, 12), pretrained)
+        # At their pretrained size, the features saturate the gates of a new decoder, which then hardly learns.
+        for parameter in self.norm.parameters() if pretrained else ():
+            parameter.data *= 0.05
 
     def forward(self, image: Tensor) -> list[Tensor]:
         levels = zip(super().forward(image), (4, 2, 1, 0.5), strict=True)
