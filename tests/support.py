@@ -10,6 +10,7 @@ import sys
 import tracemalloc
 from fractions import Fraction
 from pathlib import Path
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -19,8 +20,12 @@ from safetensors.torch import load_file
 
 from movos.data.augmentation import smooth_noise
 from movos.data.synthetic import Shape, draw_scene
+from movos.io.frame_store import FrameStore
 from movos.io.sources import open_source
 from movos.models.weights import open_model
+from movos.tracking.drawing import Drawer
+from movos.tracking.passes import Tracking
+from movos.tracking.timeline import Timeline
 
 ROOT = Path(__file__).resolve().parents[1]
 REAL_DATA = Path(os.environ.get("MOVOS_TEST_DATA", ROOT.parent / "shared/data"))
@@ -50,6 +55,18 @@ class Stage:
         for number, (shape, centre) in enumerate(zip(self.shapes, centres, strict=True), start=1):
             labels[shape.paint(image, np.array(centre), 0)] = number
         return image, labels
+
+
+def timeline_of(tracker, video, sam=None, automatic=None):
+    """With these trackers instead of a preset's. `automatic` gives each frame's mask when there is no prompt."""
+
+    def find_main_object(store):
+        return (frame.with_masks(np.where(automatic[frame.index], 9, -9).astype(np.float32)) for frame in store.read())
+
+    method = SimpleNamespace(for_prompts=Tracking(tracker, 1.3), drawer=Drawer(sam or tracker))
+    method.find_main_object, method.refined = find_main_object, lambda results, *_: results
+    source = open_source(video)
+    return Timeline(FrameStore(source, keeps_all=not source.frames_from), method)
 
 
 def box(top, left, bottom, right, shape=(24, 32)):

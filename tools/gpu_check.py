@@ -138,11 +138,12 @@ class Check:
         described = self._compare(
             "sam, mask prompt", sam2.MaskPromptDecoder(sam), [(*each, soft_mask) for each, soft_mask in frames]
         )
-        box = np.array([[-0.5, -0.5], [0.5, 0.5]], np.float32)
+        # A click, a box's corners, the end, and an unused point.
+        points, labels = np.linspace(-0.5, 0.5, 10, dtype=np.float32).reshape(5, 2), np.eye(5, k=1, dtype=np.float32)
         self._compare(
-            "sam, box prompt",
-            sam2.BoxPromptDecoder(sam),
-            [(*each, 8 * soft_mask[::4, ::4] - 4, box) for each, soft_mask in frames],
+            "sam, point prompt",
+            sam2.PromptDecoder(sam),
+            [(*each, points, labels, 8 * soft_mask[::4, ::4] - 4) for each, soft_mask in frames],
         )
         seen = np.zeros(1, np.float32)
         memories = self._compare(

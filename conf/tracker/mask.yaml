@@ -5,3 +5,4 @@ repository: facebook/sam2.1-hiera-tiny
 size: 768
 references: 1
 recent: 2
+least_confidence: 0.01

@@ -3,3 +3,5 @@ defaults: [mask, _self_]
 size: 1024
 recent: 6
 margin: 0
+recognise: false
+least_confidence: 0

@@ -3,7 +3,7 @@
 import operator
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,13 @@ from movos.errors import MovosError
 from movos.io.frame_store import FrameStore
 from movos.io.given_mask import MaskLike, marked_frame, read_given_mask
 from movos.io.sources import open_source
+from movos.io.times import Time, part_of
 from movos.models.weights import weights_path
 from movos.pipeline import Pipeline, check_method, load_model
+from movos.tracking.drawing import Drawer
+from movos.tracking.passes import Tracking
 from movos.tracking.timeline import Timeline
-from movos.types import SegmentedFrame, Source
+from movos.types import Prompt, SegmentedFrame, Source
 
 Video = str | os.PathLike[str] | Iterable[Any] | Source
 
@@ -25,7 +28,7 @@ class Segmenter:
     """Segments videos. It loads its networks once, and threads may share it.
 
     Args:
-        preset: `fast` tracks with our own network, and `best` with SAM 2.1. By default `fast`, and `best` for a mask.
+        preset: `fast` tracks with our own network, and `best` with SAM 2.1. By default `fast`, and `best` for prompts.
         weights: your own weights or an authors' checkpoint. Under `fast`, they segment each frame by itself.
         device: such as `cpu` or `cuda:1`. By default, a GPU if there is one.
         protocol: one of TMO's six test protocols.
@@ -86,7 +89,12 @@ class Segmenter:
         return type(self), self._arguments
 
     def segment(
-        self, source: Video, mask: MaskLike | None = None, mask_frame: int | None = None
+        self,
+        source: Video,
+        mask: MaskLike | None = None,
+        mask_frame: int | None = None,
+        start: Time | None = None,
+        end: Time | None = None,
     ) -> Iterator[SegmentedFrame]:
         """Segments a video in one pass.
 
@@ -94,26 +102,26 @@ class Segmenter:
             source: a video file, a folder of frames, an image, or an iterable of (H, W, 3) uint8 RGB arrays.
             mask: a file or an (H, W) array that marks the objects to track. Without it, the main object is found.
             mask_frame: the marked frame's index. By default, the frame that the file is named after, or the first.
+            start, end: only this part, in seconds or as text such as "1:15.5". Frames keep their numbers.
 
         Returns:
             One result for each frame, in order.
         """
-        source, prompts = open_source(source), []
+        source, prompts = part_of(open_source(source), start, end), []
         if mask is not None:
             if mask_frame is None:
-                mask_frame = marked_frame(Path(mask), source) if isinstance(mask, str | os.PathLike) else 0
+                mask_frame = marked_frame(Path(mask), source) if isinstance(mask, str | os.PathLike) else source.first
             prompts = read_given_mask(mask).prompts(operator.index(mask_frame))
         elif mask_frame is not None:
             raise MovosError("A mask's frame was named, but no mask. Give the mask too.")
-        return Timeline(FrameStore(source), self._run, prompts).propagate()
+        timeline = Timeline(FrameStore(source), _EitherPipeline(self))
+        timeline.extend(prompts)
+        return timeline.propagate(keep=False)
 
-    def open(self, source: Video) -> Timeline:
+    def open(self, source: Video, start: Time | None = None, end: Time | None = None) -> Timeline:
         """A timeline of the video, which takes prompts on any frames, and can be propagated again and again."""
-        source = open_source(source)
-        return Timeline(FrameStore(source, keeps_all=source.reopen is None), self._run)
-
-    def _run(self, timeline: Timeline) -> Iterator[SegmentedFrame]:
-        return (self._prompted if timeline.prompts else self._automatic)(timeline)
+        source = part_of(open_source(source), start, end)
+        return Timeline(FrameStore(source, keeps_all=source.frames_from is None), _EitherPipeline(self))
 
     @cached_property
     def _automatic(self) -> Pipeline:
@@ -134,3 +142,26 @@ class Segmenter:
 
     def _compose(self, *defaults: str) -> MethodConfig:
         return compose([*defaults, *self._overrides], self._config_dir, self._base)
+
+
+@dataclass(frozen=True)
+class _EitherPipeline:
+    """A segmenter as a timeline's `Method`. It has one pipeline for prompts, and another for none."""
+
+    segmenter: Segmenter
+
+    @property
+    def drawer(self) -> Drawer:
+        return self.segmenter._prompted.drawer
+
+    @property
+    def for_prompts(self) -> Tracking:
+        return self.segmenter._prompted.for_prompts
+
+    def find_main_object(self, store: FrameStore) -> Iterator[SegmentedFrame]:
+        return self.segmenter._automatic.find_main_object(store)
+
+    def refined(
+        self, results: Iterator[SegmentedFrame], prompts: Sequence[Prompt], first: int
+    ) -> Iterator[SegmentedFrame]:
+        return self.segmenter._prompted.refined(results, prompts, first)

@@ -87,6 +87,8 @@ class TrackerConfig:
     Args:
         guide: on a benchmark, where the prompts come from: the ground-truth `mask`, or the motion-as-option `network`.
         margin: the search region is this many times the object's size. With 0, it is the whole frame.
+        recognise: what turns up after a prompted object was lost, or after a cut, counts only if it looks the same.
+        prompt_size: SAM draws clicks and boxes at this size.
         every: the network sees one frame in so many, and those keyframes vote on the track. With 0 it sees all
             frames, and keyframes are selected from them by the last five options.
         voters_behind, voters_ahead: how many keyframes before and after a keyframe vote on it.
@@ -100,6 +102,8 @@ class TrackerConfig:
 
     guide: str = "mask"
     margin: float = 1.3
+    recognise: bool = True
+    prompt_size: int = 512
     every: int = 0
     voters_behind: int = 1
     voters_ahead: int = 4
@@ -117,6 +121,27 @@ class TrackerConfig:
             raise MovosError(f"tracker.margin={self.margin} would cut the object. Use 1 or more, or 0 for no crop.")
         check_at_least(1, self, "tracker.", "window", "candidates")
         check_at_least(0, self, "tracker.", "least_trust", "every", "voters_behind", "voters_ahead", "voters_live")
+
+
+@dataclass
+class UserConfig:
+    """The user whom a benchmark simulates, for a method that takes prompts.
+
+    Args:
+        prompt: how each object is given in its first frame: by its `mask`, its `box` or `clicks`.
+        clicks: how many there are, in the first frame and in each round.
+        rounds: how often each object's worst frame is corrected with clicks.
+    """
+
+    prompt: str = "mask"
+    clicks: int = 3
+    rounds: int = 0
+
+    def __post_init__(self) -> None:
+        if self.prompt not in {"mask", "box", "clicks"}:
+            raise MovosError(f"Unknown user.prompt={self.prompt}. Choose mask, box or clicks.")
+        check_at_least(1, self, "user.", "clicks")
+        check_at_least(0, self, "user.", "rounds")
 
 
 @dataclass

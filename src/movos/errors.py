@@ -9,3 +9,7 @@ class BrokenInputError(MovosError):
 def printable(text: object) -> str:
     """Spells out control characters, which a file's name may hold and a terminal would obey."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

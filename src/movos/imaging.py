@@ -1,5 +1,7 @@
 """Operations on images and logits: resizing, boxes and regions."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 
@@ -27,6 +29,11 @@ def region_within(region: Region, crop: Region, shape: tuple[int, int]) -> Regio
         ends = (np.array([own.start, own.stop]) - outer.start) * length / (outer.stop - outer.start)
         sides.append(slice(*ends.clip(0, length).astype(int)))
     return sides[0], sides[1]
+
+
+def corners_of(region: Region) -> np.ndarray:
+    """(top, left) and (bottom, right)."""
+    return np.array([[side.start, side.stop] for side in region]).T
 
 
 def whole(frame: tuple[int, ...]) -> Region:
@@ -75,6 +82,15 @@ def fitted_shape(frame: tuple[int, ...], size: int, multiple: int = 16) -> tuple
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-logits.clip(-30, 30)))
+
+
+def expected_iou(foreground: Any) -> Any:
+    """The J that each of the (B, 1, H, W) probabilities expects of its own mask, for arrays and tensors alike.
+
+    Sure background adds nothing, so an empty mask scores 0.
+    """
+    inside = foreground > 0.5
+    return (foreground * inside).sum((1, 2, 3)) / (foreground * ~inside + inside).sum((1, 2, 3)).clip(min=1)
 
 
 def to_logits(probability: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ _NAMES_BY_MODULE = {
     "types": "Frame SegmentedFrame",
     "sweeps.rows": "read_sweep",
     "tracking.timeline": "Timeline",
+    "tracking.doubts": "Doubts",
     "tracking.tracker": "Tracker Prediction MemoryBank",
     "tracking.fast": "FastTracker",
     "tracking.sam2": "Sam2Tracker",

@@ -1,6 +1,6 @@
 """From a config to a method. The command line, the Python API and the LightningModules all go through here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +10,7 @@ from movos.config import CrfConfig, MethodConfig, TrackerConfig
 from movos.errors import MovosError
 from movos.files import file_hash
 from movos.flow.estimators import FlowEstimator
+from movos.io.frame_store import FrameStore
 from movos.methods.keyframes import track_main_object
 from movos.methods.tmo import TmoPredictor, with_flow
 from movos.methods.voting import track_by_vote
@@ -17,14 +18,17 @@ from movos.models.protocols import InferenceProtocol
 from movos.models.weights import Model, open_model, weights_path
 from movos.parts import Part, accepted_by, build, check_part, parameters_of
 from movos.runtime.runtime import Runtime
+from movos.tracking.drawing import Drawer
 from movos.tracking.fast import FastTracker
+from movos.tracking.passes import Tracking
 from movos.tracking.sam2 import Sam2Tracker
-from movos.tracking.timeline import Timeline
 from movos.tracking.tracker import Tracker
-from movos.types import SegmentedFrame
+from movos.types import Prompt, SegmentedFrame
 
 if TYPE_CHECKING:
     from movos.methods.crf.solver import Crf
+
+_CRF_LIMITS = "The CRF follows one object from the first frame. Without a CRF, the tracker does more."
 
 
 class Pipeline:
@@ -49,15 +53,10 @@ class Pipeline:
     def is_temporal(self) -> bool:
         return bool(self.tracking or self.config.crf)
 
-    def __call__(self, timeline: Timeline) -> Iterator[SegmentedFrame]:
-        if timeline.prompts:
-            if self.tracking and not self.config.crf:
-                return timeline.track_prompts(self.tracker, self.tracking.margin)
-            return self.crf.propagate(timeline)
+    def find_main_object(self, store: FrameStore) -> Iterator[SegmentedFrame]:
         if self.model.role != "motion":
             raise MovosError(f"These are {self.model.kind} weights, which need a first mask. Give one.")
-
-        source, frames = timeline.frames.source, timeline.frames.read()
+        source, frames = store.source, store.read()
         if self.protocol.needs_flow and not source.has_flow:
             workers = 1 if source.is_live else self.runtime.workers
             frames = with_flow(frames, self.model.flow.on(self.runtime.device), workers)
@@ -68,8 +67,30 @@ class Pipeline:
         else:
             results = self.predictor.stream(frames, read_ahead=self.is_temporal or not source.is_live)
             if self.tracking:
-                results = track_main_object(timeline, results, self.tracker, self.tracking)
+                results = track_main_object(store, results, self.tracker, self.tracking)
         return self.crf.solve(results) if self.config.crf else results
+
+    @cached_property
+    def drawer(self) -> Drawer:
+        size = (self.tracking or TrackerConfig()).prompt_size
+        return Drawer(Sam2Tracker(self.runtime, size, references=1, recent=0))
+
+    @cached_property
+    def for_prompts(self) -> Tracking:
+        if self.tracking and not self.config.crf:
+            return Tracking(self.tracker, self.tracking.margin, self.tracking.recognise)
+        if self.crf.embedding is None:
+            raise MovosError(_CRF_LIMITS)
+        return Tracking(self.crf.embedding, self.crf.settings.margin, recognises=False)
+
+    def refined(
+        self, results: Iterator[SegmentedFrame], prompts: Sequence[Prompt], first: int
+    ) -> Iterator[SegmentedFrame]:
+        if self.tracking and not self.config.crf:
+            return results
+        if [each.frame for each in prompts] != [first]:
+            raise MovosError(_CRF_LIMITS)
+        return self.crf.solve(results, first_is_given=True)
 
     @cached_property
     def predictor(self) -> TmoPredictor:

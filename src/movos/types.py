@@ -5,18 +5,20 @@ from dataclasses import dataclass, field, fields
 from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from movos.colours import SCREEN, Colours
 from movos.errors import MovosError
-from movos.imaging import sigmoid
+from movos.imaging import Region, bounding_box, corners_of, expected_iou, limit_side, sigmoid, whole
 from movos.rendering import PALETTE, STYLES, cut_out, overlay
 
 # For frames that come with no timing. It is the rate of DAVIS.
 DEFAULT_RATE = Fraction(24)
+# The logit of a pixel that is surely not the object.
+ABSENT = np.float32(-20)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +51,30 @@ class Frame:
         return SegmentedFrame(**vars(self.without_masks()), logits=logits, **details)
 
 
+class ObjectMask(NamedTuple):
+    """One object's logits over a region of the frame, at any resolution.
+
+    `confidence` is the IoU that the method expects of it. One that `is_prompted` wins over other objects.
+    """
+
+    object_id: int
+    region: Region
+    logits: np.ndarray
+    confidence: float = 1.0
+    is_prompted: bool = False
+
+    @classmethod
+    def given(cls, object_id: int, mask: np.ndarray) -> "ObjectMask":
+        return cls(object_id, whole(mask.shape), np.where(mask, -ABSENT, ABSENT), is_prompted=True)
+
+    def box(self) -> np.ndarray | None:
+        """In the frame's pixels, or None if the object is absent."""
+        if (box := bounding_box(self.logits > 0)) is None:
+            return None
+        starts, stops = corners_of(self.region)
+        return (box.reshape(2, 2) * (stops - starts) / self.logits.shape + starts).ravel()
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SegmentedFrame(Frame):
     """A frame with its masks, which is what every method gives.
@@ -57,12 +83,14 @@ class SegmentedFrame(Frame):
         logits: (H, W) float32, of any object against the background.
         object_ids: (H, W) uint8, the likeliest object of each pixel. None for a lone object that was given no id.
         confidence, selected: from output selection, the confidence with `flow` and with `image`, and which was taken.
+        tracked: what a tracker gave for each object, before they were merged.
     """
 
     logits: np.ndarray
     object_ids: np.ndarray | None = None
     confidence: dict[str, float] = field(default_factory=dict)
     selected: str | None = None
+    tracked: tuple[ObjectMask, ...] = field(default=(), repr=False)
 
     @cached_property
     def mask(self) -> np.ndarray:
@@ -81,6 +109,15 @@ class SegmentedFrame(Frame):
             return [1] if self.mask.any() else []
         areas = cv2.calcHist([self.labels], [0], None, [256], [0, 256])
         return [each for each in np.flatnonzero(areas).tolist() if each]
+
+    @cached_property
+    def object_confidence(self) -> dict[int, float]:
+        """For each of `ids`, the IoU that the method expects of its mask. On a prompted frame, it is 1."""
+        if not self.tracked:
+            return dict.fromkeys(self.ids, expected_iou(sigmoid(limit_side(self.logits, 432))[None, None]).item())
+        if self.object_ids is None:
+            return dict.fromkeys(self.ids, self.tracked[0].confidence)
+        return {each.object_id: each.confidence for each in self.tracked if each.object_id in self.ids}
 
     @cached_property
     def probability(self) -> np.ndarray:
@@ -113,9 +150,11 @@ class Source:
         count: the number of frames, which for a video is an estimate.
         files, video: the images that are read, or the video file.
         is_live: reading a frame may have to wait, as for a camera. Nothing then reads ahead.
-        originals: reads the frames once more, as uint16 in the file's own `colours`. A cut-out is made of these.
+        originals: as `frames_from`, but as uint16 in the file's own `colours`. A cut-out is made of these.
         is_deep: the file has more than 8 bits a channel.
-        reopen: gives the same source from its start, if it can be read twice.
+        frames_from: reads the frames once more from an index on, if that can be done.
+        index_at: the index of the first frame that starts at or after so many seconds, if that is quick to find.
+        first, origin: if this is only a part of a video, its first frame's index and the time that counts as its 0.
         has_flow: the frames come with their `flow`, as from a data set's cache.
     """
 
@@ -125,17 +164,35 @@ class Source:
     video: Path | None = None
     rate: Fraction = DEFAULT_RATE
     is_live: bool = False
-    originals: Callable[[], Iterator[Frame]] | None = None
+    originals: Callable[[int], Iterator[Frame]] | None = None
     is_deep: bool = False
-    reopen: "Callable[[], Source] | None" = None
+    frames_from: Callable[[int], Iterator[Frame]] | None = None
+    index_at: Callable[[Fraction], int | None] | None = None
+    first: int = 0
+    origin: Fraction | None = None
     has_flow: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Prompt:
-    """An object's (H, W) bool mask in one frame. With `keeps_id`, results show the id even if the object is alone."""
+    """All that a user has said of one object in one frame. Coordinates are pixels of the frame as it is shown.
+
+    Args:
+        mask: (H, W) bool. With clicks, it is what they correct.
+        keeps_id: results show the id even if the object is alone.
+        points, exclude: clicks at (x, y), on the object and off it.
+        box: (left, top, right, bottom) around the object.
+    """
 
     frame: int
     object_id: int
-    mask: np.ndarray
+    mask: np.ndarray | None = None
     keeps_id: bool = False
+    points: tuple[tuple[float, ...], ...] = ()
+    exclude: tuple[tuple[float, ...], ...] = ()
+    box: tuple[float, ...] | None = None
+
+    @property
+    def is_drawn(self) -> bool:
+        """Whether a network must turn it into a mask."""
+        return bool(self.points or self.exclude or self.box)

@@ -4,7 +4,7 @@ import re
 import shlex
 
 import pytest
-from support import ROOT, make_video, save, save_all, scene
+from support import ROOT, make_video, save_all, scene
 
 from movos import read_sweep
 
@@ -27,7 +27,6 @@ def commands(page):
 def test_the_readmes_commands(movos, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     make_video(tmp_path / "clip.mp4", IMAGES)
-    save(tmp_path / "first.png", MASKS[0])
     for program, *arguments in commands(README):
         if program == "movos":
             # Ranks need a process of their own, as in test_sweeps.py.

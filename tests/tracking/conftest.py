@@ -8,7 +8,7 @@ from movos.tracking.sam2 import Sam2Tracker
 @pytest.fixture(scope="package")
 def sam():
     """As in the `best` preset, at a size that keeps tests short."""
-    return Sam2Tracker(Runtime("cpu", engine="torch"), size=224, references=3, recent=1)
+    return Sam2Tracker(Runtime("cpu", engine="torch"), size=224, references=3, recent=1, least_confidence=0.01)
 
 
 @pytest.fixture(scope="package")

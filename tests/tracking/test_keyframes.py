@@ -11,18 +11,13 @@ from movos.io.sources import open_source
 from movos.methods.keyframes import flow_consistency, most_consistent, track_main_object
 from movos.metrics.measures import region_similarity
 from movos.tracking.propagation import search_region
-from movos.tracking.timeline import Timeline
 
 
 def follow_network(sam, pairs, vote=True):
     images, logits = zip(*pairs, strict=True)
     config = TrackerConfig(window=12, candidates=4, vote=vote)
-
-    def method(timeline):
-        results = (frame.with_masks(logits[frame.index]) for frame in timeline.frames.read())
-        return track_main_object(timeline, results, sam, config)
-
-    return Timeline(FrameStore(open_source(images)), method).propagate()
+    frames = FrameStore(open_source(images))
+    return track_main_object(frames, (frame.with_masks(logits[frame.index]) for frame in frames.read()), sam, config)
 
 
 def logits_of(mask, sureness=5):

@@ -3,25 +3,18 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from support import Stage, memory_growth, scene
+from support import Stage, memory_growth, scene, timeline_of
 
 from movos.errors import MovosError
-from movos.io.frame_store import FrameStore
-from movos.io.sources import open_source
 from movos.metrics.measures import region_similarity
-from movos.tracking.timeline import Timeline
 
 IMAGES, MASKS = scene(7, 192)
-
-
-def timeline_of(sam, images, keeps_all=False):
-    return Timeline(FrameStore(open_source(images), keeps_all), lambda timeline: timeline.track_prompts(sam, 1.3))
 
 
 def follow_mask(sam, images, labels, frame=0):
     timeline = timeline_of(sam, images)
     timeline.add(frame, mask=labels)
-    return timeline.propagate()
+    return timeline.propagate(keep=False)
 
 
 @pytest.mark.parametrize("given", [0, 3, 6])
@@ -37,27 +30,26 @@ def test_a_mask_beyond_the_end_is_refused(sam):
         list(follow_mask(sam, IMAGES, MASKS[0].astype(np.uint8), 9))
 
 
-def test_several_objects_keep_their_ids_and_share_one_encoding(sam, monkeypatch):
-    stage, encoded = Stage(objects=2), []
-    images, labels = zip(*(stage.frame((70 + 8 * t, 70), (270 - 8 * t, 120)) for t in range(5)), strict=True)
-    labels = [np.array([0, 7, 3], np.uint8)[each] for each in labels]
+def test_a_crowd_keeps_its_ids_and_shares_one_encoding(sam, monkeypatch):
+    stage, encoded, ids = Stage(objects=4, radius=28), [], np.array([0, 7, 3, 4, 9], np.uint8)
+    places = [[(50 + 5 * t, 50), (130, 130 - 5 * t), (210, 60), (290 - 5 * t, 130)] for t in range(4)]
+    images, labels = zip(*(stage.frame(*each) for each in places), strict=True)
     encode = sam.encode
     monkeypatch.setattr(sam, "encode", lambda image: encoded.append(1) or encode(image))
-    *_, last = follow_mask(sam, images, labels[0])
-    assert min(region_similarity(last.labels == each, labels[-1] == each) for each in (3, 7)) > 0.9
-    assert len(encoded) == 5
+    *_, last = follow_mask(sam, images, ids[labels[0]])
+    assert min(region_similarity(last.labels == each, ids[labels[-1]] == each) for each in ids[1:]) > 0.85
+    assert len(encoded) == 4
 
 
 @pytest.mark.parametrize("can_reopen", [True, False])
 def test_objects_are_added_on_any_frames_and_removed_again(can_reopen, sam):
     stage = Stage(objects=2)
     images, labels = zip(*(stage.frame((70 + 8 * t, 70), (270 - 8 * t, 120)) for t in range(4)), strict=True)
-    timeline = timeline_of(sam, images if can_reopen else iter(images), keeps_all=not can_reopen)
+    timeline = timeline_of(sam, images if can_reopen else iter(images))
     assert timeline.add(frame=2, object=9, mask=labels[2] == 2).ids == [9]
     timeline.add(frame=0, object=1, mask=labels[0] == 1)
     for result, truth in zip(timeline.propagate(), labels, strict=True):
         assert min(region_similarity(result.labels == own, truth == true) for own, true in [(1, 1), (9, 2)]) > 0.9
-    assert {key: [each.frame for each in bank.recent] for key, bank in timeline.banks.items()} == {1: [3, 2, 1], 9: [3]}
     timeline.remove(object=1)
     assert [result.ids for result in timeline.propagate()] == [[9]] * 4
     assert np.array_equal(timeline.frames[3].image, images[3])

@@ -9,9 +9,9 @@ from support import Stage, frames_of, memory_growth, scene
 from movos import Segmenter
 from movos.config import TrackerConfig
 from movos.io.sources import open_source
-from movos.methods.shots import in_shots
 from movos.methods.voting import track_by_vote
 from movos.metrics.measures import region_similarity
+from movos.tracking.shots import in_shots
 
 CONFIG = TrackerConfig(every=2)
 NOTHING = np.zeros((192, 341), bool)

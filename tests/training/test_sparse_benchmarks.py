@@ -1,13 +1,17 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from support import Stage, box, process, save, save_all, save_palette, scene, scores
 
+from movos.config import UserConfig, compose
 from movos.data.data_sets import FolderSet
+from movos.data.flow_cache import FlowCache
 from movos.errors import MovosError
+from movos.flow.estimators import Dis
+from movos.pipeline import Pipeline
 from movos.training.evaluation import Shard, score_shard
-from movos.types import Frame
 
 
 @pytest.mark.parametrize(("method", "frames_scored"), [(["weights=fast"], 3), (["+exp=crf", "crf=pairwise"], 2)])
@@ -55,12 +59,6 @@ def own_set(root, scoring, **sequences):
     return FolderSet(root=root, scoring=scoring)
 
 
-def repeat_the_first_mask(clip, _):
-    first = next(iter(clip.masks))
-    logits = np.where(clip.ground_truth(first, (24, 32)), 1, -1).astype(np.float32)
-    return (Frame(np.zeros((24, 32, 3), np.uint8), name=stem).with_masks(logits) for stem in clip.masks), first
-
-
 def test_an_object_that_enters_late_is_given_there_and_scored_after_it(movos, tmp_path, capsys):
     stage = Stage(objects=2)
     for t, x in enumerate([-99, -99, 270, 262, 254]):
@@ -90,17 +88,20 @@ def test_an_object_that_enters_late_is_given_there_and_scored_after_it(movos, tm
 def test_nothing_drops_out_of_an_evaluation(scoring, stride, masks, message, tmp_path):
     data = own_set(tmp_path, scoring, fine=[ONE] * 5, odd=masks)
     clips = [clip.thinned(stride) for clip in data.load()]
+    pipeline = Pipeline(replace(compose(["tracker=mask_fast", "tracker.size=64"]), engine="torch"), "cpu")
     with pytest.raises(MovosError, match=message):
-        score_shard(Shard(clips, clips, data.scoring, None), repeat_the_first_mask, None)
+        score_shard(Shard(clips, clips, data.scoring, FlowCache(Dis(), tmp_path), UserConfig()), pipeline, None)
 
 
 RANKS = """
 import json, os, sys, time
 from datetime import timedelta
 import numpy as np, torch
-from movos.data.data_sets import FolderSet
+from movos import Dis, FolderSet
+from movos.config import MethodConfig, UserConfig
+from movos.data.flow_cache import FlowCache
+from movos.pipeline import Pipeline
 from movos.training.evaluation import Shard, score_shard
-from movos.types import Frame
 
 data = FolderSet(root=sys.argv[1])
 clips, rank = data.load(), int(os.fork() == 0)
@@ -109,11 +110,13 @@ store.set(f"ready{rank}", "")
 store.wait(["ready0", "ready1"])
 torch.distributed.init_process_group("gloo", store=store, rank=rank, world_size=2, timeout=timedelta(seconds=3))
 
-def segment(clip, _):
-    time.sleep(5 * rank)
-    return [Frame(np.zeros((24, 32, 3), np.uint8)).with_masks(np.ones((24, 32), np.float32))], None
+class Slow(Pipeline):
+    def find_main_object(self, store):
+        time.sleep(5 * rank)
+        return (frame.with_masks(np.ones((24, 32), np.float32)) for frame in store.read())
 
-outcome = score_shard(Shard(clips[rank::2], clips, data.scoring, None), segment, None)
+shard = Shard(clips[rank::2], clips, data.scoring, FlowCache(Dis(), sys.argv[1]), UserConfig())
+outcome = score_shard(shard, Slow(MethodConfig(), "cpu"), None)
 if rank == 0:
     print(json.dumps({name: each["J"]["mean"] for name, each in outcome.report["sequences"].items()}))
     os.wait()

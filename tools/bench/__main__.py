@@ -11,7 +11,8 @@ from movos.runtime.runtime import Runtime
 from tools.bench.suite import Suite
 from tools.sample_clip import write_sample_clip
 
-PARTS = ("segment", "start", "networks", "tracking", "training", "scoring", "sizes", "interfaces", "best", "scaling")
+_DEFAULT_PARTS = ("segment", "start", "networks")
+PARTS = (*_DEFAULT_PARTS, "tracking", "clicks", "training", "scoring", "sizes", "interfaces", "best", "scaling")
 
 
 def main() -> None:
@@ -19,7 +20,7 @@ def main() -> None:
     add = parser.add_argument
     add("input", type=Path, nargs="?", help="a video or folder of frames (default: a generated 480p clip)")
     add("--frames", type=int, default=48, help="how many frames to use (default: 48)")
-    add("--parts", nargs="+", choices=[*PARTS, "all"], default=PARTS[:3], help="default: segment start networks")
+    add("--parts", nargs="+", choices=[*PARTS, "all"], default=_DEFAULT_PARTS, help="default: the first three")
     add("--size", type=int, default=384, help="the input size of the paper's networks (default: 384)")
     add("--batch-size", type=int, default=4, help="for the training part (default: 4, and 16 in the paper)")
     add("--device", default="auto")

@@ -18,12 +18,17 @@ from movos.data.flow_cache import FlowCache
 from movos.data.synthetic import SyntheticStills, SyntheticVideos
 from movos.data.views import PaperViews
 from movos.flow.estimators import Dis
+from movos.imaging import to_square
+from movos.io.sources import open_source
 from movos.methods.tmo import select_output
+from movos.models.hub import pretrained_file
 from movos.models.layers import Normalise
 from movos.models.network import to_batch
 from movos.models.protocols import OutputSelection
+from movos.models.sam2 import load_sam2
 from movos.models.tmo import DecodingBlock, PaperNetwork
 from movos.runtime.devices import choose_device
+from movos.tracking.sam2 import REPOSITORY
 from movos.training.losses import cross_entropy
 from tools.bench.tasks import TRAINING_SET
 from tools.bench.timing import milliseconds_each
@@ -92,3 +97,22 @@ def training(backbone: str, size: int, batch_size: int, device: str, cache: Path
         return batch_size
 
     return milliseconds_each(step)
+
+
+@torch.inference_mode()
+def clicks(clip: Path, device: str) -> tuple[float, float]:
+    """SAM 2.1 as transformers runs it, at 1024 pixels: a click with the image encoder, and one without."""
+    from transformers import Sam2Model
+
+    video_model = load_sam2(pretrained_file(True, REPOSITORY).parent, 1024)
+    model = Sam2Model(video_model.config).eval().to(device)
+    model.load_state_dict(video_model.state_dict(), strict=False)
+    image = to_square(next(open_source(clip).frames).image, 1024)
+    pixels, point = to_batch(image[None], next(model.parameters())), torch.full((1, 1, 1, 2), 512.0, device=device)
+    embeddings = model.get_image_embeddings(pixels)
+
+    def click(**image: object) -> int:
+        return len(model(**image, input_points=point).pred_masks.cpu())
+
+    first = milliseconds_each(lambda: click(pixel_values=pixels))
+    return first, milliseconds_each(lambda: click(image_embeddings=embeddings))

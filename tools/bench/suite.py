@@ -50,6 +50,12 @@ class Suite:
         for name, milliseconds in times.items():
             yield f"{milliseconds:9.1f} ms {baseline / milliseconds:6.2f}x {'':9}  {name}"
 
+    def clicks(self) -> Iterator[str]:
+        peer, ours = _baseline("clicks", self.clip, self.device), tasks.time_clicks(self.clip, self.device)
+        for name, baseline, own in zip(("the first click on a frame", "a further click"), peer, ours, strict=True):
+            yield f"{baseline:9.1f} ms {'':17}  peer: SAM 2.1 in transformers, {name}"
+            yield f"{own:9.1f} ms {baseline / own:6.1f}x {'':9}  {name}"
+
     def start(self) -> Iterator[str]:
         self._compile(self.clip, "fast", self.frames)
         yield report_line(
@@ -136,7 +142,7 @@ class Suite:
         yield report_line(title, ours, self._baselines[backbone])
 
 
-def _baseline(name: str, *arguments: Any) -> float:
+def _baseline(name: str, *arguments: Any) -> Any:
     """Imports torch in the measured process only."""
     return getattr(import_module("tools.bench.baseline"), name)(*arguments)
 

@@ -14,6 +14,9 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import cv2
+import numpy as np
+
 from movos.api import Segmenter
 from movos.config import InferenceConfig, MethodConfig, compose
 from movos.errors import MovosError
@@ -24,7 +27,6 @@ from movos.io.sources import open_source
 from movos.methods.tmo import with_flow
 from movos.models.weights import Model
 from movos.pipeline import Pipeline
-from movos.tracking.timeline import Timeline
 from movos.types import Frame, SegmentedFrame, Source
 from tools.bench.timing import milliseconds_each
 
@@ -34,7 +36,7 @@ TRAINING_SET = {"clips": 2, "frames": 4, "count": 8, "size": 480}
 
 def first_frames(path: Path, count: int) -> Source:
     source = open_source(path)
-    return replace(source, frames=islice(source.frames, count))
+    return replace(source, frames=islice(source.frames, count), frames_from=None)
 
 
 def time_segment(path: Path, count: int, output: Path, options: dict[str, Any], warm_up: int, runs: int) -> float:
@@ -68,6 +70,26 @@ def time_fast_paths(path: Path, count: int, output: Path, device: str) -> dict[s
     return dict(zip(paths, map(median, zip(*turns, strict=True)), strict=True))
 
 
+def time_clicks(path: Path, device: str) -> tuple[float, float]:
+    """Medians for `Timeline.add`: a click on the main object of a new frame, and one that excludes a part of it."""
+    results = list(Segmenter(device=device).segment(first_frames(path, 12)))
+    timeline, times = Segmenter(device=device).open(path), []
+    for result in (each for each in results if each.ids):
+        depths = cv2.distanceTransform(result.mask.view(np.uint8), cv2.DIST_L2, 3)
+        began = time.perf_counter()
+        shown = timeline.add(result.index, points=[np.unravel_index(depths.argmax(), depths.shape)[::-1]])
+        first = time.perf_counter() - began
+        inside = np.argwhere(shown.mask)
+        began = time.perf_counter()
+        timeline.add(result.index, exclude=[inside[len(inside) // 10][::-1]])
+        times.append((1000 * first, 1000 * (time.perf_counter() - began)))
+        timeline.remove(1)
+    if len(times) < 2:
+        raise MovosError(f"The first frames of {path} show no object to click on.")
+    firsts, further = zip(*times[1:], strict=True)  # The first frame loads the networks.
+    return median(firsts), median(further)
+
+
 def time_stages(path: Path, count: int, output: Path, device: str) -> dict[str, float]:
     """Each stage of `segment` by itself, on all cores. In a real run they overlap."""
     pipeline = Pipeline(compose(["tracker=fast"]), device)
@@ -79,7 +101,7 @@ def time_stages(path: Path, count: int, output: Path, device: str) -> dict[str, 
     frames = add_flow()
 
     def find_object() -> Iterator[SegmentedFrame]:
-        return Timeline(FrameStore(Source(iter(frames), has_flow=True)), pipeline).propagate()
+        return pipeline.find_main_object(FrameStore(Source(iter(frames), has_flow=True)))
 
     results = list(find_object())
     works = {

@@ -8,12 +8,14 @@ from omegaconf import DictConfig, OmegaConf
 
 from movos.cli.schemas import as_typed
 from movos.conf import CONFIG_FOLDER
-from movos.config import CrfConfig, CrfSettings, TrackerConfig
+from movos.config import CrfConfig, CrfSettings, TrackerConfig, UserConfig
 from movos.parts import PUBLIC_NAMES, flattened, is_ours
 from movos.sweeps.records import CONFIG, RunRecord
 
 # Defaults that have changed: as they are today, and as they were.
-_CRF_OF_FORMAT_1: dict[str, tuple[Any, Any]] = {
+_METHODS_OF_FORMAT_1: dict[str, tuple[Any, Any]] = {
+    "tracker.recognise": (TrackerConfig.recognise, False),
+    "tracker.least_confidence": (0.01, 0.0),
     "crf.refiner": (CrfConfig.refiner, "sam2"),
     "crf.settings.margin": (CrfSettings.margin, 0.0),
     "crf.settings.recent_words": (CrfSettings.recent_words, 0),
@@ -42,10 +44,13 @@ def migrated(stored: Any) -> DictConfig:
     if "pretrained" in flow and flow.get("_target_") in {"movos.flow.estimators.paper_estimator", "movos.Raft"}:
         config["flow"] = _choice("flow", "dis" if flow["pretrained"] is False else "raft")
     if (config.get("tracker") or {}).get("_target_") == "movos.tracking.settings.TrackerSettings":
-        config["tracker"] = vars(TrackerConfig()) | config["tracker"] | {"_target_": "movos.Sam2Tracker"}
+        then = vars(TrackerConfig(recognise=False)) | {"least_confidence": 0.0}
+        config["tracker"] = then | config["tracker"] | {"_target_": "movos.Sam2Tracker"}
     if "_target_" in crf.get("settings", {}):
         crf["settings"] |= {"margin": 0.0, "recent_words": 0}  # What the unary term did in format 1.
         crf.setdefault("guide_weight", CrfConfig.guide_weight)
+    if "protocol" in config:
+        config.setdefault("user", vars(UserConfig()))
     for node in (config.get("tta") or {}, crf, crf.get("settings", {})):
         node.pop("_target_", None)
 
@@ -68,7 +73,7 @@ def restore_defaults(config: DictConfig, folder: Path, record: RunRecord, flow: 
         config.precision = stored_config(folder).precision if (folder / CONFIG).is_file() else precision
     if flow == "paper" and OmegaConf.select(config, "backbone.pretrained") is False:
         config.flow = _choice("flow", "dis")  # What `flow=paper` was in a run from scratch.
-    earlier = dict(_CRF_OF_FORMAT_1)
+    earlier = dict(_METHODS_OF_FORMAT_1)
     if OmegaConf.select(config, "optimisation.loss._target_") == "movos.cross_entropy_iou_and_lines":
         earlier |= _FINETUNE_OF_FORMAT_1
     for key, (today, then) in earlier.items():

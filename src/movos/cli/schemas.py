@@ -14,7 +14,7 @@ from yaml import YAMLError
 
 from movos.cli.main import plain_failures
 from movos.conf import CONFIG_FOLDER
-from movos.config import CrfConfig, MethodConfig, TrackerConfig, check_at_least, explained, validate
+from movos.config import CrfConfig, MethodConfig, TrackerConfig, UserConfig, check_at_least, explained, validate
 from movos.errors import MovosError
 from movos.parts import Part, check_part, flattened, no_such_option, parameters_of
 
@@ -59,6 +59,7 @@ class EvalConfig(MethodConfig):
     sequences: Any = None
     stride: int = 1
     flow_gap: int | None = None
+    user: UserConfig = field(default_factory=UserConfig)
     table: str | None = None
     benchmark: Part | None = None
     trainer: Part | None = None
@@ -79,7 +80,7 @@ class EvalConfig(MethodConfig):
         """The DataModule's arguments that say what the test sees. `sequences` is one name or a list of them."""
         names = self.sequences if isinstance(self.sequences, list) else [self.sequences]
         sequences = None if self.sequences is None else list(map(str, names))
-        return {"sequences": sequences, "stride": self.stride, "flow_gap": self.flow_gap or 1}
+        return {"sequences": sequences, "stride": self.stride, "flow_gap": self.flow_gap or 1, "user": self.user}
 
 
 @dataclass
@@ -112,7 +113,7 @@ class TrainConfig(EvalConfig):
 SCHEMAS: dict[str, Any] = {"train": TrainConfig, "eval": EvalConfig, "flow": FlowConfig}
 # Arguments that the commands pass themselves, whatever the config says.
 _PASSED = {
-    "data": {"benchmark", "flow", "cache", "seed", "sequences", "stride", "flow_gap"},
+    "data": {"benchmark", "flow", "cache", "seed", "sequences", "stride", "flow_gap", "user"},
     "data.examples": {"clips", "stills", "flows", "seed"},
     "trainer": {"folder", "loggers"},
     "tracker": {"runtime"},

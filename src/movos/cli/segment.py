@@ -6,19 +6,22 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import cycle
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from movos.cli.main import check_not_interrupted, plain_failures
-from movos.errors import BrokenInputError, MovosError, printable
+from movos.cli.prompts import OPTIONS as PROMPT_OPTIONS
+from movos.cli.prompts import add_prompt_options, add_prompts, prompt_files
+from movos.errors import BrokenInputError, MovosError, counted, printable
 
 if TYPE_CHECKING:
     from movos import SegmentedFrame, Segmenter
     from movos.io.outputs import Output
+    from movos.tracking.doubts import Doubts
 
+_DOUBTS_SHOWN = 6
 # The options that are not `Segmenter`'s.
-_FOR_THE_COMMAND = {"inputs", "output", "style", "mask", "mask_frame", "overwrite"}
+_FOR_THE_COMMAND = {"inputs", "output", "style", "start", "end", "overwrite", *PROMPT_OPTIONS}
 
 
 def add_config_options(add: Callable[..., object]) -> None:
@@ -35,14 +38,13 @@ def parse_arguments() -> argparse.Namespace:
     add("-o", "--output", required=True, metavar="OUT", help=output_help)
     styles = ("masks", "soft", "overlay", "cutout")
     add("--as", dest="style", choices=styles, help="what to write (default: overlay for a video, else masks)")
-    preset_help = "fast, or best, which is more accurate and several times slower (default: fast, and best for --mask)"
+    preset_help = "fast, or best, which is more accurate and several times slower (default: fast, and best for prompts)"
     add("--preset", help=preset_help)
     add("--weights", metavar="W", help="your own weights, or an authors' checkpoint")
-    mask_help = "track the objects that this mask marks. Repeat it for more objects or more frames"
-    add("--mask", type=Path, action="append", default=[], metavar="FILE", help=mask_help)
-    frame_help = "the marked frame, from 0, for all masks or for each in turn (default: by the mask's name, or else 0)"
-    add("--mask-frame", type=int, action="append", default=[], metavar="N", help=frame_help)
-    add("--crf", help="unary, pairwise or higher_order: refine the masks, or propagate --mask, with the CRF")
+    add_prompt_options(add)
+    add("--start", metavar="TIME", help="begin here, such as 75.5 or 1:15.5. Frames keep their numbers")
+    add("--end", metavar="TIME", help="stop before this time")
+    add("--crf", help="unary, pairwise or higher_order: refine the masks, or propagate a prompt, with the CRF")
     add("--protocol", default="selection", help="flow, image, or another of the six (default: selection)")
     add("--flow", help="dis or raft (default: what the weights were trained with)")
     add("--device", default="auto", help="such as cpu or cuda:1 (default: a GPU if there is one)")
@@ -57,16 +59,14 @@ def plan_outputs(options: argparse.Namespace) -> "dict[Path, Output | BrokenInpu
     """Opens every input and checks every output, so that a mistake shows before the work and not after it."""
     from movos.io.outputs import Output
     from movos.io.sources import open_source
+    from movos.io.times import part_of
 
-    if options.mask and len(options.inputs) > 1:
-        raise MovosError("--mask belongs to one video. Segment each input in a call of its own.")
-    if len(options.mask_frame) not in {0, min(1, len(options.mask)), len(options.mask)}:
-        raise MovosError("Give one --mask-frame for all masks, or one for each --mask, in the same order.")
+    read = {path.expanduser().resolve() for path in (*options.inputs, *prompt_files(options))}
     plan: dict[Path, Output | BrokenInputError] = {}
     outputs = []
     for path in options.inputs:
         try:
-            source = open_source(path)
+            source = part_of(open_source(path), options.start, options.end)
         except BrokenInputError as error:
             plan[path] = error
             continue
@@ -82,8 +82,7 @@ def plan_outputs(options: argparse.Namespace) -> "dict[Path, Output | BrokenInpu
         plan[path] = output
         outputs.append(output)
 
-    read = {file.resolve() for output in outputs for file in output.source.files}
-    read |= {path.expanduser().resolve() for path in (*options.inputs, *options.mask)}
+    read |= {file.resolve() for output in outputs for file in output.source.files}
     for output in outputs:
         if clash := read & {path.resolve() for path in (output.path, *output.files())}:
             raise MovosError(f"{min(clash)} is an input, so nothing is written there. Choose another output.")
@@ -99,6 +98,7 @@ def plan_outputs(options: argparse.Namespace) -> "dict[Path, Output | BrokenInpu
 class Tally:
     """What the line at the end of each input tells."""
 
+    doubts: "Doubts"
     frames: int = 0
     empty_frames: int = 0
     objects: set[int] = field(default_factory=set)
@@ -109,34 +109,33 @@ class Tally:
             self.frames += 1
             self.empty_frames += not frame.ids
             self.objects.update(frame.ids)
+            self.doubts.note(frame)
             yield frame
 
     def __str__(self) -> str:
         frames, objects = counted(self.frames, "frame"), counted(len(self.objects), "object")
         return f"{frames}, {objects}, {counted(self.empty_frames, 'frame')} without an object"
 
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+    def worth_checking(self) -> str:
+        """The most doubtful stretches, in order."""
+        worst = sorted(self.doubts.stretches, key=lambda each: (each.confidence, each.first - each.last))
+        names = []
+        for each in sorted(worst[:_DOUBTS_SHOWN], key=lambda each: each.first):
+            frames = str(each.first) if each.first == each.last else f"{each.first} to {each.last}"
+            names.append(f"{frames} (object {each.object_id})" if len(self.objects) > 1 else frames)
+        return ", ".join(names) + (f", and {len(worst) - len(names)} more" if len(worst) > len(names) else "")
 
 
 def segment(segmenter: "Segmenter", path: Path, output: "Output", options: argparse.Namespace) -> None:
-    from movos.io.given_mask import joined_prompts, marked_frame, read_given_mask
     from movos.progress import track
+    from movos.tracking.doubts import Doubts
 
-    masks, paints = [], list[Any]()
-    for file, named_frame in zip(options.mask, cycle(options.mask_frame or [None])):
-        given = read_given_mask(file, paints)
-        index = marked_frame(file, output.source) if named_frame is None else named_frame
-        objects = counted(len(given.prompts(index)), "object")
-        print(printable(f"{file}: {objects} on frame {index}, read as {given.reading}"), flush=True)
-        masks.append((given, index))
-    timeline = segmenter.open(output.source)
-    timeline.prompts = joined_prompts(masks)
-    frames = timeline.propagate()
-    tally = Tally()
-    output.write(tally.count(track(frames, path.name, output.source.count)))
+    timeline, tally = segmenter.open(output.source), Tally(Doubts())
+    add_prompts(timeline, options)
+    output.write(tally.count(track(timeline.propagate(keep=False), path.name, output.source.count)))
     print(printable(f"{path}: {tally}, written to {output.path}"), flush=True)
+    if tally.frames > 1 and tally.doubts.stretches:
+        print(f"  Frames worth checking: {tally.worth_checking()}", flush=True)
 
 
 def main() -> None:

@@ -1,7 +1,6 @@
 """Random access to a stream of frames. Those that must wait are kept on disk, so that memory stays flat."""
 
 import itertools
-import math
 import pickle
 import tempfile
 import weakref
@@ -13,6 +12,9 @@ from typing import IO, Any
 from movos.errors import MovosError
 from movos.files import default_cache, writing_to
 from movos.types import Frame, Source
+
+# Up to so many frames ahead, decoding on is quicker than seeking.
+_NEAR = 32
 
 
 class Spool:
@@ -48,31 +50,42 @@ class Spool:
         self._file.seek(self._offsets[key])
         return pickle.load(self._file)
 
+    def get(self, key: Hashable) -> Any:
+        return self[key] if key in self._offsets else None
+
 
 class FrameStore:
-    """A source's frames by index.
+    """A source's frames by index. `first` is the lowest, and `end` is one more than the highest that has been read.
 
-    A frame that has passed is read again from the source's start. For a source that cannot be reopened, `keeps_all`
-    keeps every frame instead. If the source breaks, the frames end there, and `failure` says why.
+    A frame that has passed is read again. For a source that cannot do that, `keeps_all` keeps every frame instead.
+    If the source breaks, the frames end there, and `failure` says why.
     """
 
     def __init__(self, source: Source, keeps_all: bool = False) -> None:
         self.source, self.keeps_all = source, keeps_all
-        self.count_read = 0
+        self.first = self.end = self._position = source.first
         self.failure: MovosError | None = None
-        self._stream, self._position, self._held = source.frames, 0, Spool()
+        self._stream, self._held, self._run_up = source.frames, Spool(), Spool()
+        self._latest: Frame | None = None
 
     def __getitem__(self, index: int) -> Frame:
-        """Also keeps the frames that it passes on the way, for a backward pass."""
-        if not 0 <= index < (len(self.source.files) or math.inf):
-            raise MovosError(f"There is no frame {index}. Frames count from 0.")
-        if (frame := self._get(index, keep=True)) is None:
-            raise self.failure or MovosError(f"There is no frame {index}: the last frame is {self.count_read - 1}.")
+        """For any order of frames, backwards too. Refuses one that does not exist."""
+        if index < self.first:
+            first = f"The chosen part starts at frame {self.first}" if self.first else "Frames count from 0"
+            raise MovosError(f"There is no frame {index}. {first}.")
+        if (frame := self._get(index, is_random=True)) is None:
+            has_seen_last = self._latest is not None and self._latest.index + 1 == self._position
+            last = f"the last frame is {self.end - 1}" if has_seen_last else "the video ends before it"
+            raise self.failure or MovosError(f"There is no frame {index}: {last}.")
         return frame
 
-    def read(self, start: int = 0, stop: int | None = None) -> Iterator[Frame]:
-        for index in itertools.count(start) if stop is None else range(start, stop):
-            if (frame := self._get(index, self.keeps_all)) is None:
+    def get(self, index: int) -> Frame | None:
+        """For frames in order. None follows the last."""
+        return self._get(index, is_random=False)
+
+    def read(self, start: int | None = None, stop: int | None = None) -> Iterator[Frame]:
+        for index in itertools.count(self.first if start is None else start):
+            if index == stop or (frame := self.get(index)) is None:
                 return
             yield frame
 
@@ -80,27 +93,45 @@ class FrameStore:
 
     def hold(self, frame: Frame) -> None:
         """Keeps a frame that was read, until `release`."""
-        self._held[frame.index] = frame.without_masks()
+        if frame.index not in self._held:
+            self._held[frame.index] = frame.without_masks()
 
     def release(self) -> None:
         if not self.keeps_all:
             self._held = Spool()
 
-    def _get(self, index: int, keep: bool) -> Frame | None:
-        if index in self._held:
-            return self._held[index]
-        if index < self._position:
-            if self.source.reopen is None:
-                raise MovosError(f"Frame {index} has passed, and this source cannot be read again.")
-            self._stream, self._position = self.source.reopen().frames, 0
+    def _get(self, index: int, is_random: bool) -> Frame | None:
+        if self._latest and self._latest.index == index:
+            return self._latest
+        for spool in (self._held, self._run_up):
+            if index in spool:
+                return spool[index]
+        goes_back = is_random and index < self._position
+        self._seek(index, goes_back)
         try:
             for frame in self._stream:
-                self._position += 1
-                self.count_read = max(self.count_read, self._position)
-                if keep and frame.index not in self._held:
+                self._latest, self._position = frame, frame.index + 1
+                self.end = max(self.end, self._position)
+                if self.keeps_all or (is_random and self.source.frames_from is None):
                     self.hold(frame)
+                elif goes_back:
+                    self._run_up[frame.index] = frame
                 if frame.index == index:
                     return frame
         except MovosError as error:
             self.failure = error
         return None
+
+    def _seek(self, index: int, goes_back: bool) -> None:
+        if self.source.frames_from is None:
+            if index < self._position:
+                raise MovosError(f"Frame {index} has passed, and this source cannot be read again.")
+            return
+        # Not beyond the end, so that a refusal can name the last frame.
+        start = min(index, self.first + self.source.count - 1) if self.source.count else index
+        if goes_back:
+            # A backward pass will want the frames before this one. The run-up grows with the index, since some
+            # files must be decoded from the top each time.
+            start, self._run_up = max(self.first, index - max(_NEAR, index // 16)), Spool()
+        if index < self._position or start > self._position + _NEAR:
+            self._stream, self._position = self.source.frames_from(start), start

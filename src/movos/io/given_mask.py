@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,14 +42,14 @@ class GivenMask:
 
 def joined_prompts(masks: Sequence[tuple[GivenMask, int]]) -> list[Prompt]:
     """From several masks with their frames. Ids hold across them. One without takes its frame's first free id."""
-    prompts: dict[tuple[int, int], Prompt] = {}
+    prompts: dict[tuple[int, int], Any] = {}
     for mask, frame in sorted(masks, key=lambda pair: pair[0].is_anonymous):
         free_id = next(each for each in itertools.count(1) if (frame, each) not in prompts)
         for prompt in mask.prompts(frame, free_id if mask.is_anonymous else None):
             earlier = prompts.get((frame, prompt.object_id))
-            if earlier and earlier.mask.shape != prompt.mask.shape:
+            if earlier and earlier.mask.shape != mask.ids.shape:
                 raise MovosError(f"The masks for frame {frame} differ in size. Draw each at the frame's size.")
-            prompts[frame, prompt.object_id] = replace(prompt, mask=prompt.mask | earlier.mask) if earlier else prompt
+            prompts[frame, prompt.object_id] = replace(prompt, mask=earlier.mask | prompt.mask) if earlier else prompt
     return list(prompts.values())
 
 
@@ -105,7 +106,7 @@ _PLAIN_NUMBER = re.compile(r"(?:frame|f)?[ _-]*(\d+)\D*|\D*frame[ _-]*(\d+)\D*|\
 
 
 def marked_frame(mask: Path, source: Source) -> int:
-    """The index of the frame that the file is named after, or 0. A name that may mean either is refused."""
+    """The index of the frame that the file is named after, or the first. A name that may mean either is refused."""
     stems = [file.stem for file in source.files]
     if mask.stem in stems:
         return stems.index(mask.stem)
@@ -117,7 +118,7 @@ def marked_frame(mask: Path, source: Source) -> int:
     name = _VERSION.sub("", name)
     numbers = _NUMBER.findall(name)
     if not numbers or len(stems) == 1:
-        return 0
+        return source.first
     number, is_plain = int(numbers[-1]), bool(_PLAIN_NUMBER.fullmatch(name))
     if stems:
         numbered = [index for index, stem in enumerate(stems) if [*map(int, _NUMBER.findall(stem))][-1:] == [number]]
@@ -130,10 +131,10 @@ def marked_frame(mask: Path, source: Source) -> int:
         return number
     else:
         # FFmpeg numbers frames from 1 and movos from 0, so only the names that movos itself writes are sure.
-        may_be_later = is_plain or number <= (source.count or number)
+        may_be_later = is_plain or number <= source.first + (source.count or number)
     if may_be_later and number > 1:
         raise MovosError(
             f"The {numbers[-1]} in the name {mask.name} may be the number of a frame, or not. "
             "Say which frame it marks, counting from 0, with --mask-frame N."
         )
-    return 0
+    return source.first

@@ -59,7 +59,8 @@ class Output:
         """What `write` would make, replace or remove. Of a video's frames, the first stands for those to come."""
         if self.suffix:
             return [self.path]
-        stems = [file.stem for file in self.source.files] or [images.frame_name(0)]
+        first = self.source.first
+        stems = [file.stem for file in self.source.files[first:][: self.source.count]] or [images.frame_name(first)]
         own = [self.path / f"{stem}.png" for stem in stems]
         if self.is_one_image:
             return own
@@ -117,12 +118,14 @@ class Output:
     def _is_in_the_way(self, file: Path) -> bool:
         index = None if self.source.files else images.index_named(file.stem)
         # A video's count of frames is an estimate. If it is too low, writing stops at the file that is in the way.
-        return is_signed(file) or (index is not None and index < (self.source.count or 10**5))
+        is_to_come = index is not None and 0 <= index - self.source.first < (self.source.count or 10**5)
+        # The masks of a video's other parts stay.
+        return is_to_come or (self.source.origin is None and is_signed(file))
 
     def _originals(self) -> Iterator[Frame | None]:
         can_hold_them = self.suffix == ".mov" or (self.source.is_deep and self.suffix in {".png", ""})
         if self.style == "cutout" and can_hold_them and self.source.originals:
-            return self.source.originals()
+            return self.source.originals(self.source.first)
         return repeat(None)
 
     def _profile(self, frame: SegmentedFrame) -> bytes | None:

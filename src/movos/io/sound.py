@@ -2,6 +2,7 @@
 
 import io
 import logging
+import math
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from fractions import Fraction
@@ -43,23 +44,32 @@ class SoundTrack:
     """The sound of the video at `path`, in a new stream of `output`.
 
     Its packets are copied if their codec is one of `accepted` and they play as they are. Otherwise what a player would
-    play is encoded with `encoder`.
+    play is encoded with `encoder`, as is a part that starts `origin` seconds into the video.
     """
 
     def __init__(
-        self, path: Path, output: av.container.OutputContainer, accepted: Collection[str], encoder: str
+        self,
+        path: Path,
+        output: av.container.OutputContainer,
+        accepted: Collection[str],
+        encoder: str,
+        origin: Fraction | None,
     ) -> None:
         self.path, self.output, self.reached = path, output, Fraction(0)
         self.packets: Iterator[av.Packet] = iter(())
+        self.length: Fraction | None = None
+        # An encoder reads ahead, and a part's sound must not get beyond its last frame before that is known.
+        self.lag = 0 if origin is None else Fraction(1, 4)
         with open_container(path) as source:
             if (original := main_sound(source)) is None:
                 return
-            self.index, self.start = original.index, start_time(source)
+            self.index, self.start = original.index, start_time(source) + (origin or 0)
             # An edit may end in the middle of a packet.
             stated_length = (original.duration or 0) * original.time_base if is_mp4(source) and original.frames else 0
-            self.end = (original.start_time or 0) * original.time_base + stated_length if stated_length else None
+            if stated_length:
+                self.length = (original.start_time or 0) * original.time_base + stated_length - self.start
             codec = original.codec_context.codec.canonical_name
-            if codec in accepted and _fits(original, output) and self._is_unbroken(source, original):
+            if origin is None and codec in accepted and _fits(original, output) and self._is_unbroken(source, original):
                 self.packets = self._copied(output.add_stream_from_template(original))
             else:
                 own = original.codec_context.layout
@@ -69,9 +79,14 @@ class SoundTrack:
 
     def write_until(self, time: Fraction | float) -> None:
         """Keeps pace with the pictures, so that the muxer never has to hold either."""
-        while self.reached < time and (packet := next(self.packets, None)) is not None:
+        while self.reached + self.lag < time and (packet := next(self.packets, None)) is not None:
             self.reached = (packet.dts or 0) * packet.time_base
             self.output.mux(packet)
+
+    def finish(self, length: Fraction | None) -> None:
+        """Writes the rest, or as much as makes `length` seconds."""
+        self.length = min((each for each in (self.length, length) if each is not None), default=None)
+        self.write_until(math.inf)
 
     def _is_unbroken(self, source: av.container.InputContainer, original: Any) -> bool:
         """Whether nothing was trimmed off, the packets follow one another, and their format stays the same."""
@@ -119,17 +134,19 @@ class SoundTrack:
     def _played(self, layout: av.AudioLayout) -> Iterator[np.ndarray]:
         """Blocks of (channels, samples) from time 0 on, with gaps filled by silence and overlaps left out."""
         position = 0
-        limit = None if self.end is None else round((self.end - self.start) * _RATE)
         for frame in self._resampled(layout):
             samples = frame.to_ndarray()
             due = round(((frame.time or 0) - float(self.start)) * _RATE)
             if position and abs(due - position) <= _SLACK * _RATE:
                 due = position
+            limit = None if self.length is None else round(self.length * _RATE)
+            if limit is not None and max(due, position) >= limit:
+                return
             while position < due:
                 silence = np.zeros((layout.nb_channels, min(due - position, _RATE)), np.float32)
                 position += silence.shape[1]
                 yield silence
-            samples = samples[:, position - due : None if limit is None else max(limit - due, 0)]
+            samples = samples[:, position - due : None if limit is None else limit - due]
             if samples.size:
                 position += samples.shape[1]
                 yield samples
@@ -145,6 +162,9 @@ class SoundTrack:
     def _decoded(self) -> Iterator[Any]:
         expected = 0
         for packet in self._own_packets():
+            # A second is enough for a decoder to settle.
+            if packet.pts is not None and packet.pts * packet.time_base < self.start - 1:
+                continue
             # A damaged packet costs its own few milliseconds, and not the video.
             with suppress(av.FFmpegError):
                 for frame in packet.decode():

@@ -1,10 +1,12 @@
 """Everything that can be segmented, as a stream of upright RGB frames."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +25,11 @@ def open_source(source: str | os.PathLike[str] | Iterable[Any] | Source) -> Sour
         return source
     if not isinstance(source, str | os.PathLike):
         is_one_image = isinstance(source, Image.Image) or getattr(source, "shape", ())[2:] == (3,)
-        arrays = enumerate([source] if is_one_image else source)
-        frames = _untimed((images.frame_name(index), *_checked(array, index)) for index, array in arrays)
-        reopen = partial(open_source, source) if isinstance(source, Sequence | np.ndarray) else None
-        return Source(frames, is_live=not isinstance(source, Sized), reopen=reopen)
+        read = partial(_arrays, [source] if is_one_image else source)
+        can_be_reread = is_one_image or isinstance(source, Sequence | np.ndarray)
+        return Source(read(0), is_live=not isinstance(source, Sized), frames_from=read if can_be_reread else None)
     # Frames are read later, when a program such as Hydra may have changed the working directory.
-    path = Path(source).expanduser().absolute()
-    return replace(_open_path(path), reopen=partial(open_source, path))
+    return _open_path(Path(source).expanduser().absolute())
 
 
 def _open_path(path: Path) -> Source:
@@ -38,17 +38,27 @@ def _open_path(path: Path) -> Source:
     if path.is_file() and path.suffix.lower() not in images.IMAGE_SUFFIXES:
         return open_video(path)
     if path.is_file() and (count := _animation_length(path)) > 1:
-        return Source(_animation(path), count)
+        return Source(_animation(path), count, frames_from=lambda start: islice(_animation(path), start, None))
     by_stem = images.images_by_stem(path) if path.is_dir() else {path.stem: path}
     if not by_stem:
         raise MovosError(f"{path} holds no images that movos reads. Give PNG or JPEG frames, or one video.")
     files = tuple(by_stem.values())
-    frames = _untimed((file.stem, *images.as_shown(images.open_upright(file), file)) for file in files)
-    return Source(frames, len(files), files, originals=partial(_originals, files), is_deep=_is_deep(files))
+    read, originals = partial(_files, files), partial(_originals, files)
+    source = Source(read(0), len(files), files, originals=originals, is_deep=_is_deep(files), frames_from=read)
+    return replace(source, index_at=lambda seconds: math.ceil(seconds * DEFAULT_RATE))
 
 
-def _originals(files: Iterable[Path]) -> Iterator[Frame]:
-    return _untimed((file.stem, images.read_16_bits(file), None) for file in files)
+def _arrays(arrays: Iterable[Any], start: int) -> Iterator[Frame]:
+    numbered = enumerate(islice(arrays, start, None), start)
+    return _untimed(((images.frame_name(index), *_checked(array, index)) for index, array in numbered), start)
+
+
+def _files(files: Sequence[Path], start: int) -> Iterator[Frame]:
+    return _untimed(((file.stem, *images.as_shown(images.open_upright(file), file)) for file in files[start:]), start)
+
+
+def _originals(files: Sequence[Path], start: int) -> Iterator[Frame]:
+    return _untimed(((file.stem, images.read_16_bits(file), None) for file in files[start:]), start)
 
 
 def _is_deep(files: tuple[Path, ...]) -> bool:
@@ -77,8 +87,8 @@ def _animation(path: Path) -> Iterator[Frame]:
             time += duration
 
 
-def _untimed(decoded: Iterable[tuple[str, np.ndarray, np.ndarray | None]]) -> Iterator[Frame]:
-    for index, (name, image, alpha) in enumerate(decoded):
+def _untimed(decoded: Iterable[tuple[str, np.ndarray, np.ndarray | None]], start: int) -> Iterator[Frame]:
+    for index, (name, image, alpha) in enumerate(decoded, start):
         yield Frame(image, index, name, index / DEFAULT_RATE, 1 / DEFAULT_RATE, alpha)
 
 

@@ -4,6 +4,8 @@ import logging
 import struct
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from itertools import chain, groupby
@@ -18,12 +20,14 @@ import numpy as np
 from movos.colours import SCREEN, YCGCO, Converter, over_black
 from movos.errors import BrokenInputError, printable
 from movos.io.container import DamageWatch, continuous_packets, open_container, start_time, stores_shown_times
+from movos.io.frame_table import FrameTable
 from movos.io.images import check_size, frame_name
 from movos.types import DEFAULT_RATE, Frame, Source
 
 log = logging.getLogger(__name__)
 # FFmpeg's own decoders for these codecs drop the alpha that browsers show.
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+_NEAR_THE_TOP = 8
 
 
 class _Decoded(NamedTuple):
@@ -54,11 +58,14 @@ def open_video(path: Path) -> Source:
         count = shown or round((container.duration or 0) / av.time_base * rate) or None
         pixels = stream.codec_context.format
         is_deep = pixels is not None and pixels.components[0].bits > 8 and not pixels.has_palette
-        decode = partial(_frames, path, stream.index, rate)
-        return Source(decode(), count, video=path, rate=rate, originals=partial(decode, True), is_deep=is_deep)
+        table = FrameTable(path, stream.index, rate)
+        read, originals = (partial(_frames, table, as_originals) for as_originals in (False, True))
+        source = Source(read(0), count, video=path, rate=rate, originals=originals, is_deep=is_deep)
+        return replace(source, frames_from=read, index_at=table.index_at)
 
 
-def _frames(path: Path, stream_index: int, rate: Fraction, as_originals: bool = False) -> Iterator[Frame]:
+def _frames(table: FrameTable, as_originals: bool, start: int) -> Iterator[Frame]:
+    path, stream_index, rate = table.path, table.stream_index, table.rate
     with open_container(path) as container:
         stream: Any = container.streams[stream_index]
         decoded = _every_frame(container, stream, path, rate)
@@ -70,12 +77,18 @@ def _frames(path: Path, stream_index: int, rate: Fraction, as_originals: bool = 
         converter = Converter(width, height, path)
         # 32-bit AVI pads each pixel with a zero, which FFmpeg takes for alpha.
         has_padding = container.format.name == "avi" and _is_wholly_transparent(path, stream_index, converter)
-        previous = None
-        for index, (picture, time, _) in enumerate(chain([first], decoded)):
+        numbered: Iterator[tuple[int, _Decoded]] = enumerate(chain([first], decoded))
+        if start > _NEAR_THE_TOP:
+            numbered = _from_seek(table, start, numbered)
+        previous_time, previous_end = None, Fraction(0)
+        for index, (picture, time, _) in numbered:
             time = None if time is None else max(time - start_time(container), Fraction(0))
-            if time is None or (previous and time <= previous.time):
-                time = previous.time + previous.duration if previous else Fraction(0)
+            if time is None or (previous_time is not None and time <= previous_time):
+                time = previous_end
             duration = (picture.duration or 0) * stream.time_base or 1 / rate
+            previous_time, previous_end = time, time + duration
+            if index < start:
+                continue
             if as_originals:
                 (image, colours), alpha = converter.original(picture), None
             else:
@@ -83,8 +96,37 @@ def _frames(path: Path, stream_index: int, rate: Fraction, as_originals: bool = 
                 alpha = None if has_padding else converter.alpha(picture)
             if alpha is not None:
                 image, alpha = over_black(image, alpha), _upright(alpha, picture)
-            previous = Frame(_upright(image, picture), index, frame_name(index), time, duration, alpha, colours)
-            yield previous
+            yield Frame(_upright(image, picture), index, frame_name(index), time, duration, alpha, colours)
+
+
+def _from_seek(
+    table: FrameTable, start: int, from_the_top: Iterator[tuple[int, _Decoded]]
+) -> Iterator[tuple[int, _Decoded]]:
+    """The frames from `start` on. Where they are not what the table expects, those decoded from the top take over."""
+    index = start
+    # Deinterlacing needs the frame before.
+    if (keyframe := table.keyframe_before(start - 1)) is not None:
+        with open_container(table.path) as container:
+            stream: Any = container.streams[table.stream_index]
+            for decoded in _filtered(_whole_frames_from(keyframe, container, stream), stream):
+                if (expected := table.time_of(index)) is None or (decoded.time or 0) > expected:
+                    break
+                if decoded.time == expected:
+                    yield index, decoded
+                    index += 1
+    if not table.ends_before(index):
+        yield from (each for each in from_the_top if each[0] >= index or index == start)
+
+
+def _whole_frames_from(keyframe: int, container: av.container.InputContainer, stream: Any) -> Iterator[_Decoded]:
+    """They end at the first sign of damage."""
+    decoder = _decoder(stream)
+    with suppress(av.FFmpegError):
+        container.seek(keyframe, stream=stream)
+        for picture in (picture for packet in container.demux(stream) for picture in decoder.decode(packet)):
+            if picture.is_corrupt or picture.pts is None:
+                return
+            yield _Decoded(picture, picture.pts * stream.time_base)
 
 
 def _every_frame(container: av.container.InputContainer, stream: Any, path: Path, rate: Fraction) -> Iterator[_Decoded]:

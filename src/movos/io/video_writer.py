@@ -1,6 +1,5 @@
 """Writing a video with the timing and the sound of its source."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -14,9 +13,9 @@ import numpy as np
 from movos.colours import BT709, RGB, to_ycbcr
 from movos.errors import BrokenInputError, MovosError
 from movos.files import move_beside, replacing
-from movos.io.container import open_container
 from movos.io.image_writer import SIGNATURE
 from movos.io.sound import SoundTrack
+from movos.io.times import timecode_tag
 from movos.types import Frame, Source
 
 _TIME_BASE = Fraction(1, 120_000)  # Exact for 23.976, 24, 25, 29.97, 30, 50, 59.94 and 60 frames a second.
@@ -63,35 +62,29 @@ def _encode(path: Path, source: Source, frames: Iterable[Frame], alpha: bool) ->
     suffix = path.suffix.lower()
     encoding = (ALPHA_ENCODINGS if alpha else ENCODINGS)[suffix]
     options = {} if suffix in {".webm", ".mkv"} else {"movflags": "+faststart"}
-    count, failure, sound = 0, None, None
+    count, length, failure, sound = 0, Fraction(0), None, None
     with av.open(str(path.resolve()), "w", container_options=options) as output:
         output.metadata["comment"] = SIGNATURE
         pictures = _PictureTrack(output, encoding, source.rate)
         if source.video:
-            output.metadata.update(_timecode(source.video))
-            sound = SoundTrack(source.video, output, encoding.kept_sound, encoding.sound_codec)
+            output.metadata.update(timecode_tag(source.video, source.first, source.rate))
+            sound = SoundTrack(source.video, output, encoding.kept_sound, encoding.sound_codec, source.origin)
         try:
             for frame in frames:
                 if pictures.shape not in {None, frame.image.shape}:
-                    name = source.files[count] if source.files else f"Frame {frame.name}"
+                    name = source.files[frame.index] if source.files else f"Frame {frame.name}"
                     raise MovosError(f"{name} has another size than the first. Write to a folder, not a video.")
-                pictures.write(frame)
-                count += 1
+                time = frame.time - (source.origin or 0)
+                pictures.write(replace(frame, time=time))
+                count, length = count + 1, time + frame.duration
                 if sound:
-                    sound.write_until(frame.time)
+                    sound.write_until(time)
         except BrokenInputError as error:
             failure = error
         pictures.encode(None)
         if sound and not failure:
-            sound.write_until(math.inf)
+            sound.finish(None if source.origin is None else length)
     return count, failure
-
-
-def _timecode(video: Path) -> dict[str, str]:
-    """Editors lay a cut-out over its source by the timecode."""
-    with open_container(video) as container:
-        tags = [each.metadata for each in (container, *container.streams)]
-    return next(({"timecode": each[key]} for each in tags for key in each if key.lower() == "timecode"), {})
 
 
 class _PictureTrack:

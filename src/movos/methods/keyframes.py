@@ -15,12 +15,11 @@ import numpy as np
 from movos.config import TrackerConfig
 from movos.flow.estimators import Dis
 from movos.flow.fields import resize_flow, warp
-from movos.imaging import bounding_box, limit_side, sigmoid, to_frame, whole
-from movos.io.frame_store import Spool
-from movos.methods.shots import Glance, histogram, intersection
-from movos.metrics.measures import expected_iou, region_similarity
-from movos.tracking.propagation import Crop, Keyframe
-from movos.tracking.timeline import Timeline
+from movos.imaging import bounding_box, expected_iou, limit_side, sigmoid, to_frame, whole
+from movos.io.frame_store import FrameStore, Spool
+from movos.metrics.measures import region_similarity
+from movos.tracking.propagation import Crop, Keyframe, Propagation, merge_masks
+from movos.tracking.shots import Glance, histogram, intersection
 from movos.tracking.tracker import Memory, MemoryBank, Tracker, best_prediction
 from movos.types import Frame, SegmentedFrame
 
@@ -35,14 +34,15 @@ _FAILED_FLOW, _LEAST_AREA_RATIO, _LEAST_LEAD = 15, 0.15, 0.1
 
 
 def track_main_object(
-    timeline: Timeline, results: Iterable[SegmentedFrame], tracker: Tracker, config: TrackerConfig
+    frames: FrameStore, results: Iterable[SegmentedFrame], tracker: Tracker, config: TrackerConfig
 ) -> Iterator[SegmentedFrame]:
-    """From the network's `results` on the timeline's frames. Each shot is solved a window of frames at a time."""
+    """From the network's `results` on these frames. Each shot is solved a window of frames at a time."""
     selected: list[Candidate] = []
+    forward: Propagation | None = None
     for (shot_start, window_start), window in groupby(_compared(results, config.window), lambda each: each.window):
         logits, confidences, agreements = Spool(), [], []
         for each in window:
-            timeline.frames.hold(each.result)
+            frames.hold(each.result)
             logits[each.result.index] = each.result.logits.astype(np.float16)
             confidences.append(each.confidence)
             agreements.append(each.agreement)
@@ -55,14 +55,26 @@ def track_main_object(
         count = math.ceil(config.candidates * fullness) if carried else config.candidates
         fresh = []
         for offset in most_consistent(scores, count, config.least_trust):
-            frame, own_logits = timeline.frames[window_start + offset], logits[window_start + offset]
+            frame, own_logits = frames[window_start + offset], logits[window_start + offset]
             fresh.append(Candidate.of(frame, own_logits.astype(np.float32), scores[offset], tracker, config))
         votes = np.array([1 - fullness] * len(carried) + [1] * len(fresh))
         selected = select_keyframes(carried + fresh, votes, tracker, config.vote)
 
-        keyframes = [each.keyframe() for each in selected]
-        yield from timeline.track(tracker, config.margin, keyframes, window_start, window_start + len(scores))
-        timeline.frames.release()
+        # Both passes start at the main keyframe. If an earlier window holds it, the forward pass goes on.
+        keyframes, backward_masks = [each.keyframe() for each in selected], Spool()
+        origin = keyframes[0].memory.frame if keyframes else window_start
+        if not keyframes:
+            forward = None
+        elif origin >= window_start or forward is None:
+            forward, backward = (Propagation(tracker, config.margin, keyframes) for _ in range(2))
+            for index in reversed(range(window_start, origin)):
+                backward_masks[index] = backward.step(frames[index])
+        else:
+            forward.use(keyframes)
+        for frame in frames.read(window_start, window_start + len(scores)):
+            masks = [backward_masks[frame.index] if frame.index < origin else forward.step(frame)] if forward else []
+            yield merge_masks(frame, masks, has_ids=False)
+        frames.release()
 
 
 class Agreement(NamedTuple):
@@ -200,7 +212,7 @@ class Candidate:
         return cls(score, box, close, reference(Crop.around(None, frame.image, tracker, config.margin)))
 
     def keyframe(self) -> Keyframe:
-        return Keyframe(1, self.close.memory, self.box, crop=self.close.crop)
+        return Keyframe(self.close.memory, self.box, self.close.crop)
 
     def overlap_with(self, other: "Candidate", tracker: Tracker) -> float:
         """The IoU of this candidate's mask with the other's object, tracked into this frame."""

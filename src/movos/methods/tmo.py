@@ -14,7 +14,7 @@ import numpy as np
 from movos import imaging
 from movos.config import InferenceConfig, TtaConfig
 from movos.flow.estimators import FlowEstimator
-from movos.metrics.measures import expected_iou
+from movos.imaging import expected_iou
 from movos.models.protocols import ImageOnly, InferenceProtocol
 from movos.models.weights import Model
 from movos.parallel import in_batches, ordered_map

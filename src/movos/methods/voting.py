@@ -15,14 +15,15 @@ import cv2
 import numpy as np
 
 from movos.config import TrackerConfig
-from movos.imaging import Region, bounding_box, limit_side, region_within, resize, sigmoid, to_logits
+from movos.imaging import Region, bounding_box, expected_iou, limit_side, region_within, resize, sigmoid, to_logits
 from movos.io.frame_store import Spool
-from movos.methods.shots import in_shots
-from movos.metrics.measures import expected_iou, region_similarity
+from movos.metrics.measures import region_similarity
 from movos.parallel import ordered_map
-from movos.tracking.propagation import Crop, Keyframe, ObjectMask, Propagation, merge_masks, search_region, union
+from movos.tracking.identity import is_lost
+from movos.tracking.propagation import Crop, Keyframe, Propagation, merge_masks, search_region, union
+from movos.tracking.shots import in_shots
 from movos.tracking.tracker import Memory, MemoryBank, Prediction, Tracker, best_prediction
-from movos.types import Frame, SegmentedFrame
+from movos.types import Frame, ObjectMask, SegmentedFrame
 
 Network = Callable[[Frame], SegmentedFrame]
 # Votes are counted on maps of this shape.
@@ -31,7 +32,7 @@ _SHAPE = (288, 288)
 _LEAST_CONFIDENCE = 0.7
 # The shares of the votes that keep a region in the track, that make it worth a look, and that add it.
 _KEEP, _CONSIDER, _ADD = 0.1, 0.25, 0.5
-_SAME_OBJECT, _SURE, _LEAST_OVERLAP = 0.8, 0.95, 0.1
+_SAME_OBJECT, _SURE = 0.8, 0.95
 # A disagreement that this disc does not fit into is about an edge, and not about a region.
 _DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 9))
 
@@ -177,9 +178,9 @@ class _Track:
             )
         else:
             serves = crop and crop.serves(self.propagation.expected_box(), frame.image.shape, self.margin)
-            masks = self.propagation.step(frame, crop=crop if serves else None)
+            masks = [self.propagation.step(frame, crop=crop if serves else None)]
         previous, self.box = self.box, masks[0].box() if masks else None
-        if masks and self.lost_at is None and _is_lost(previous, self.box):
+        if masks and self.lost_at is None and is_lost(previous, self.box):
             self.lost_at = frame.index
         return replace(merge_masks(frame, masks, has_ids=False), **self.selection)
 
@@ -205,7 +206,7 @@ class _Track:
         if not (probability > 0.5).any():
             return []
         self.references.clear()
-        self.propagation = Propagation(self.tracker, self.margin, [Keyframe(1, nearest.memory, nearest.box)])
+        self.propagation = Propagation(self.tracker, self.margin, [Keyframe(nearest.memory, nearest.box)])
         return self._settle(self.propagation, frame, crop, lambda _: probability)
 
     def _settle(
@@ -223,12 +224,14 @@ class _Track:
                 self.references.clear()  # They would undo the correction.
             return replace(prediction, logits=to_logits(decided))
 
-        masks = propagation.step(frame, choose, crop, may_widen=False)
-        if (box := masks[0].box()) is not None:
-            self.references.appendleft(Keyframe(1, propagation.banks[1].recent[0], box))
+        mask = propagation.step(frame, choose, crop, may_widen=False)
+        # The tracker may have kept a doubtful frame out of its memory.
+        memory = next((each for each in propagation.bank.recent if each.frame == frame.index), None)
+        if memory and (box := mask.box()) is not None:
+            self.references.appendleft(Keyframe(memory, box))
             propagation.use(list(self.references))
             self.lost_at = None
-        return masks
+        return [mask]
 
     def _crop(self, frame: Frame, nearest: Voter, expected: np.ndarray | None) -> Crop:
         """Around both the track and the network's mask. The keyframe's own crop mostly serves, which saves a pass."""
@@ -237,14 +240,6 @@ class _Track:
             if nearest.crop.serves(expected, frame.image.shape, self.margin):
                 return nearest.crop
         return Crop.around(expected, frame.image, self.tracker, self.margin)
-
-
-def _is_lost(previous: np.ndarray | None, box: np.ndarray | None) -> bool:
-    """Whether the mask is empty, or has leapt, as it may from an object that leaves the frame to something else."""
-    if previous is None or box is None:
-        return box is None
-    shared = (np.minimum(previous[2:], box[2:]) - np.maximum(previous[:2], box[:2])).clip(min=0).prod()
-    return bool(shared < _LEAST_OVERLAP * max((each[2:] - each[:2]).prod() for each in (previous, box)))
 
 
 def _share_of_votes(frame: Frame, crop: Crop, voting: Sequence[Voter]) -> np.ndarray:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import cv2
 import numpy as np
@@ -13,15 +12,6 @@ def region_similarity(prediction: np.ndarray, ground_truth: np.ndarray) -> float
     """J: intersection over union, and 1 when both masks are empty."""
     union = np.count_nonzero(prediction | ground_truth)
     return float(np.count_nonzero(prediction & ground_truth) / union) if union else 1.0
-
-
-def expected_iou(foreground: Any) -> Any:
-    """The J that each of the (B, 1, H, W) probabilities expects of its own mask, for arrays and tensors alike.
-
-    Sure background adds nothing, so an empty mask scores 0.
-    """
-    inside = foreground > 0.5
-    return (foreground * inside).sum((1, 2, 3)) / (foreground * ~inside + inside).sum((1, 2, 3)).clip(min=1)
 
 
 def jump_rate(areas: Sequence[float]) -> float:

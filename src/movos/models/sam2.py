@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
+from torch.nn.functional import gelu, interpolate
 
 from movos.models.layers import Normalise, to_map, to_tokens
 
@@ -87,15 +87,13 @@ class _MaskDecoder(nn.Module):
         self.register_buffer("positions", sam.get_image_wide_positional_embeddings())
         self.register_buffer("no_points", sam.prompt_encoder.not_a_point_embed.weight.repeat(1, 1, 2, 1))
 
-    def decode(
-        self, detail: Tensor, middle: Tensor, features: Tensor, prompt: Tensor, points: Tensor | None = None
-    ) -> tuple[Tensor, ...]:
+    def decode(self, detail: Tensor, middle: Tensor, features: Tensor, prompt: Tensor) -> tuple[Tensor, ...]:
         """Three masks at stride 4, their predicted IoUs, four object pointers, and the object score as a logit.
 
         The last pointer stands for no object. The caller picks it, so that no output jumps where the logit is near 0.
         """
         masks, predicted_ious, tokens, object_score = self.decoder(
-            features, self.positions, self.no_points if points is None else points, prompt, True, [detail, middle]
+            features, self.positions, self.no_points, prompt, True, [detail, middle]
         )
         pointers = torch.cat([self.to_pointer(tokens[0, 0]), self.no_object])
         return masks[0, 0], predicted_ious[0, 0], pointers, object_score[0, 0]
@@ -112,26 +110,69 @@ class MaskPromptDecoder(_MaskDecoder):
         return self.decode(detail, middle, features, self.embed(soft_mask[None, None]))
 
 
-class BoxPromptDecoder(_MaskDecoder):
-    """The mask decoder on a box and a rough mask as prompts, with no memory."""
+class PromptDecoder(_MaskDecoder):
+    """The mask decoder on points, a box and a rough mask, with no memory.
 
-    corner_embeddings: Tensor
+    It runs the decoder's layers by itself, so that attention can shut out unused points. One compiled graph then
+    serves any number of clicks, with the results of a decoder that got only those.
+    """
+
+    label_embeddings: Tensor
     fourier_features: Tensor
 
     def __init__(self, sam: Any) -> None:
         super().__init__(sam)
-        self.embed, self.no_memory = sam.prompt_encoder.mask_embed, sam.no_memory_embedding
-        self.register_buffer("corner_embeddings", sam.prompt_encoder.point_embed.weight[2:4].clone())
-        self.register_buffer("fourier_features", 2 * math.pi * sam.prompt_encoder.shared_embedding.positional_embedding)
+        prompts = sam.prompt_encoder
+        self.embed, self.no_mask = prompts.mask_embed, prompts.no_mask_embed.weight
+        self.no_memory = sam.no_memory_embedding
+        labels = torch.cat([prompts.point_embed.weight, prompts.not_a_point_embed.weight])
+        self.register_buffer("label_embeddings", labels)
+        self.register_buffer("fourier_features", 2 * math.pi * prompts.shared_embedding.positional_embedding)
 
-    def forward(self, detail: Tensor, middle: Tensor, features: Tensor, logits: Tensor, box: Tensor) -> tuple[Tensor]:
-        """`logits` are at stride 4. `box` holds the (x, y) of two corners, from -1 to 1."""
-        with torch.autocast(box.device.type, enabled=False):  # bfloat16 is too coarse for angles.
-            angles = box @ self.fourier_features
-        corners = torch.cat([angles.sin(), angles.cos()], dim=1) + self.corner_embeddings
-        points = torch.cat([corners[None, None], self.no_points[:, :, :1]], dim=2)
-        features = features + self.no_memory.view(1, -1, 1, 1)
-        return (self.decode(detail, middle, features, self.embed(logits[None, None]), points)[0],)
+    def forward(
+        self, detail: Tensor, middle: Tensor, features: Tensor, points: Tensor, labels: Tensor, logits: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Four masks at stride 4 and their predicted IoUs: SAM's single mask, and then its multimask output.
+
+        Args:
+            points: (P, 2) as (x, y), from -1 to 1.
+            labels: (P, 5) one-hot: background, object, a box's two corners, and the end. A row of zeros is unused.
+            logits: a rough mask at stride 4, or all zeros for none.
+        """
+        with torch.autocast(points.device.type, enabled=False):  # bfloat16 is too coarse for angles.
+            angles = points @ self.fourier_features
+        has_place = labels[:, :4].sum(1, keepdim=True)
+        sparse = has_place * torch.cat([angles.sin(), angles.cos()], dim=1) + labels @ self.label_embeddings
+        has_mask = logits.abs().amax().sign()
+        dense = has_mask * self.embed(logits[None, None]) + (1 - has_mask) * self.no_mask.view(1, -1, 1, 1)
+
+        decoder = self.decoder
+        outputs = torch.cat([decoder.obj_score_token.weight, decoder.iou_token.weight, decoder.mask_tokens.weight])
+        bias = 1e4 * (torch.cat([labels.new_ones(len(outputs)), labels.sum(1)]) - 1).view(1, 1, 1, -1)
+        image = to_tokens(features + self.no_memory.view(1, -1, 1, 1) + dense)
+        tokens, image = self._attend(torch.cat([outputs, sparse])[None, None], image[None], bias)
+
+        pixels = decoder.upscale_conv1(to_map(image[0], features.shape[2:])) + middle
+        pixels = gelu(decoder.upscale_conv2(gelu(decoder.upscale_layer_norm(pixels))) + detail)[0]
+        heads = enumerate(decoder.output_hypernetworks_mlps, start=2)
+        kernels = torch.stack([head(tokens[0, 0, place]) for place, head in heads])
+        masks = (kernels @ pixels.flatten(1)).unflatten(1, pixels.shape[1:])
+        return masks, decoder.iou_prediction_head(tokens[0, 0, 1])
+
+    def _attend(self, prompt: Tensor, image: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        """SAM's two-way transformer."""
+        transformer, positions, tokens = self.decoder.transformer, to_tokens(self.positions)[None], prompt
+        for layer in transformer.layers:
+            if layer.skip_first_layer_pe:
+                tokens = layer.self_attn(tokens, tokens, tokens, bias)[0]
+            else:
+                tokens = tokens + layer.self_attn(tokens + prompt, tokens + prompt, tokens, bias)[0]
+            tokens, keys = layer.layer_norm1(tokens), image + positions
+            tokens = layer.layer_norm2(tokens + layer.cross_attn_token_to_image(tokens + prompt, keys, image)[0])
+            tokens = layer.layer_norm3(tokens + layer.mlp(tokens))
+            image = layer.layer_norm4(image + layer.cross_attn_image_to_token(keys, tokens + prompt, tokens, bias)[0])
+        tokens = tokens + transformer.final_attn_token_to_image(tokens + prompt, image + positions, image)[0]
+        return transformer.layer_norm_final_attn(tokens), image
 
 
 class PointSegmenter(nn.Module):

@@ -10,13 +10,13 @@ import cv2
 import numpy as np
 
 from movos.errors import MovosError
-from movos.imaging import resize, sigmoid, to_square
-from movos.metrics.measures import expected_iou
+from movos.imaging import expected_iou, resize, sigmoid, to_square
 from movos.models import guide
 from movos.models.weights import Model, open_model, weights_path
 from movos.runtime.program import Buffer, Runner
 from movos.runtime.runtime import Runtime
-from movos.tracking.tracker import ABSENT, MemoryBank, Prediction, Tracker
+from movos.tracking.tracker import MemoryBank, Prediction, Tracker
+from movos.types import ABSENT
 
 # What `FastRefiner.encode` gives: three levels and the keys.
 _ENCODED = 4
@@ -128,14 +128,6 @@ class FastTracker(Tracker):
         if recent[0].snapshots and _is_fading(prediction):
             prediction = self._predict(self._inputs(features, [*references, *recent[0].snapshots], recent))
         return [prediction]
-
-    def compete(self, predictions: Sequence[Prediction]) -> list[Prediction]:
-        logits = np.stack([each.logits for each in predictions])
-        ranked = np.sort(logits, axis=0)
-        best_other = np.where(logits == ranked[-1], ranked[-2], ranked[-1])
-        return [
-            replace(each, logits=own) for each, own in zip(predictions, logits - best_other.clip(min=0), strict=True)
-        ]
 
     def guided_by(self, prediction: Prediction, mask: np.ndarray, weight: float) -> np.ndarray:
         """The logits once more, with a bool `mask` of the encoded image as this share of the guide."""

@@ -1,7 +1,8 @@
 """SAM 2.1 as a tracker."""
 
 import copy
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,17 +11,21 @@ import cv2
 import numpy as np
 
 from movos.errors import MovosError
-from movos.imaging import bounding_box, sigmoid, to_square
+from movos.imaging import bounding_box, resize, sigmoid, to_square
 from movos.metrics.measures import region_similarity
 from movos.models.hub import hub_file, pretrained_file
 from movos.runtime.program import Buffer, Program, Runner
 from movos.runtime.runtime import Runtime
-from movos.tracking.tracker import ABSENT, Memory, MemoryBank, Prediction, Tracker
+from movos.tracking.tracker import Memory, MemoryBank, Prediction, Tracker
+from movos.types import ABSENT
 
 REPOSITORY = "facebook/sam2.1-hiera-tiny"
 # The IoU from which SAM's mask counts as a sharper form of the rough one, and not as another object.
 _SAME_OBJECT = 0.75
 _TOKENS_PER_POINTER = 4
+# The prompt decoder's labels, and how many points one compiled graph takes.
+_BACKGROUND, _OBJECT, _TOP_LEFT, _BOTTOM_RIGHT, _END = range(5)
+_POINT_SLOTS = 16
 
 
 class Features(NamedTuple):
@@ -40,17 +45,27 @@ class Sam2Tracker(Tracker):
     """Images are stretched to a square of side `size`, as SAM was trained. `repository` is on the Hugging Face hub.
 
     It attends to as many as `references` prompted frames and `recent` latest ones. Each of those costs time.
+    A frame whose mask has less than `least_confidence` stays out of the memory. An absent object's has 0.
     """
 
     # Of the older frames, SAM attends to the object pointers alone.
     history = 15
 
-    def __init__(self, runtime: Runtime, size: int, references: int, recent: int, repository: str = REPOSITORY) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        size: int,
+        references: int,
+        recent: int,
+        repository: str = REPOSITORY,
+        least_confidence: float = 0.0,
+    ) -> None:
         if size < 128 or size % 32:
             raise MovosError(f"SAM 2.1 cannot run at {size} pixels. Use a multiple of 32, from 128.")
         if references < 1 or not 0 <= recent <= 6:
             raise MovosError("SAM 2.1 attends to 1 reference or more, and to 0 to 6 recent frames.")
         self.size, self.references, self.recent, self.repository = size, references, recent, repository
+        self.least_confidence = least_confidence
         hub_file(repository, "config.json")
         commit = hub_file(repository).parent.name
 
@@ -72,7 +87,7 @@ class Sam2Tracker(Tracker):
         self._encode_image = load("ImageEncoder", is_opaque=True)
         self._encode_memory = load("MemoryEncoder", is_opaque=True)
         self._decode_mask_prompt = load("MaskPromptDecoder")
-        self._decode_box_prompt = load("BoxPromptDecoder")
+        self._decode_prompt = load("PromptDecoder")
         self._decode_from_memory = load("MemoryDecoder", references, recent)
         self._decode_from_one_memory = load("MemoryDecoder", 1, 0)
 
@@ -88,7 +103,9 @@ class Sam2Tracker(Tracker):
         (memory,) = self._encode_memory(features.stride16, square, np.zeros(1, np.float32))
         return Sam2Memory(memory, pointers[predicted_ious.argmax() if object_score.item() > 0 else -1])
 
-    def memorise_prediction(self, features: Features, prediction: Prediction) -> Sam2Memory:
+    def memorise_prediction(self, features: Features, prediction: Prediction) -> Sam2Memory | None:
+        if max(prediction.predicted_iou, 0) < self.least_confidence:
+            return None
         pointer, is_visible = prediction.state
         soft_mask = sigmoid(cv2.resize(prediction.logits, (self.size, self.size)))
         (memory,) = self._encode_memory(features.stride16, soft_mask, np.array([not is_visible], np.float32))
@@ -115,7 +132,7 @@ class Sam2Tracker(Tracker):
 
         masks, predicted_ious, new_pointers, object_score = decode(*features, pointers, ages, bias, *memories)
         if object_score.item() <= 0:
-            return [Prediction(np.full_like(masks[0], ABSENT), state=(new_pointers[-1], False))]
+            return [Prediction(np.full_like(masks[0], ABSENT), 0.0, (new_pointers[-1], False))]
         return [Prediction(masks[each], predicted_ious[each], (new_pointers[each], True)) for each in range(len(masks))]
 
     def refine(self, features: Features, logits: np.ndarray) -> np.ndarray:
@@ -123,10 +140,34 @@ class Sam2Tracker(Tracker):
         rough = cv2.resize(logits, (self.size // 4,) * 2, interpolation=cv2.INTER_AREA)
         if (box := bounding_box(rough > 0)) is None:
             return logits
-        corners = box.reshape(2, 2)[:, ::-1].astype(np.float32, order="C")
-        (masks,) = self._decode_box_prompt(*features, rough, corners * (2 / len(rough)) - 1)
+        _, *masks = (
+            each.logits for each in self.decode(features, box=box.reshape(2, 2)[:, ::-1] / len(rough), rough=rough)
+        )
         overlaps = [region_similarity(mask > 0, rough > 0) for mask in masks]
         return masks[np.argmax(overlaps)] if max(overlaps) > _SAME_OBJECT else logits
+
+    def decode(
+        self,
+        features: Features,
+        points: Iterable[np.ndarray] = (),
+        exclude: Iterable[np.ndarray] = (),
+        box: Iterable[np.ndarray] = (),
+        rough: np.ndarray | None = None,
+    ) -> list[Prediction]:
+        """SAM's single mask and its three others, for a prompt in the encoded image.
+
+        Points, and the `box`'s two corners, are (x, y) from 0 to 1. `rough` is logits at any resolution.
+        """
+        labelled = [(point, _OBJECT) for point in points] + [(point, _BACKGROUND) for point in exclude]
+        labelled += [*zip(box, (_TOP_LEFT, _BOTTOM_RIGHT), strict=False), (np.zeros(2), _END)]
+        slots = _POINT_SLOTS * math.ceil(len(labelled) / _POINT_SLOTS)
+        places, labels = np.zeros((slots, 2), np.float32), np.zeros((slots, 5), np.float32)
+        for slot, (point, label) in enumerate(labelled):
+            places[slot], labels[slot, label] = 2 * point - 1, 1
+        shape = (self.size // 4,) * 2
+        logits = np.zeros(shape, np.float32) if rough is None else resize(rough, shape)
+        masks, predicted_ious = self._decode_prompt(*features, places, labels, logits)
+        return [Prediction(mask, float(iou)) for mask, iou in zip(masks, predicted_ious, strict=True)]
 
 
 def _in_slots(memories: Sequence[Memory], count: int) -> list[Memory | None]:

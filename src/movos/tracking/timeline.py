@@ -1,21 +1,44 @@
-"""One video's state: its frames, its prompts, and each object's memory bank."""
+"""One video's state: its frames, its prompts, and what has been solved from them."""
 
 import operator
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from movos.errors import BrokenInputError, MovosError
-from movos.io.frame_store import FrameStore, Spool
+from movos.io.frame_store import FrameStore
 from movos.io.given_mask import MaskLike, read_given_mask
+from movos.io.prompts_file import PromptsFile
 from movos.rendering import VOID
-from movos.tracking.propagation import Keyframe, ObjectMask, Propagation, encode_prompts, merge_masks
-from movos.tracking.tracker import MemoryBank, Tracker
-from movos.types import Frame, Prompt, SegmentedFrame
+from movos.tracking.automatic import AutomaticTrack
+from movos.tracking.drawing import Drawer, Encoded
+from movos.tracking.passes import MAIN_OBJECT, Solver, Tracking, pixels_of
+from movos.tracking.propagation import merge_masks
+from movos.types import Frame, ObjectMask, Prompt, SegmentedFrame
 
-Method = Callable[["Timeline"], Iterator[SegmentedFrame]]
+
+class Method(Protocol):
+    """What a timeline needs of a pipeline. Each network is loaded when it is first asked for."""
+
+    @property
+    def drawer(self) -> Drawer: ...
+
+    @property
+    def for_prompts(self) -> Tracking: ...
+
+    def find_main_object(self, store: FrameStore) -> Iterator[SegmentedFrame]: ...
+
+    def refined(
+        self, results: Iterator[SegmentedFrame], prompts: Sequence[Prompt], first: int
+    ) -> Iterator[SegmentedFrame]:
+        """What the method makes of the tracked prompts. `first` is the first frame's index."""
+        ...
 
 
 class Timeline:
@@ -23,60 +46,171 @@ class Timeline:
 
     Example:
         >>> timeline = Segmenter().open("clip.mp4")
-        >>> timeline.add(frame=0, object=1, mask="dog.png")
-        >>> timeline.add(frame=40, object=2, mask="ball.png")
-        >>> for frame in timeline.propagate():
-        ...     print(frame.ids)
+        >>> timeline.add(frame=0, object=1, points=[(410, 220)])
+        >>> masks = [frame.mask for frame in timeline.propagate()]
+        >>> timeline.add(frame=40, object=1, exclude=[(300, 200)])
+        >>> masks = [frame.mask for frame in timeline.propagate()]
 
     Attributes:
         frames: the video's frames, by index.
-        prompts: the objects' given masks.
+        prompts: one for each object and frame that has any.
+        is_automatic: object 1 is the main object, as the preset finds it, and its prompts correct that. It is set by
+            `propagate` with no prompt, and lasts until object 1 is removed.
         tracks_backwards: whether an object is also looked for before its first prompt.
     """
 
-    def __init__(self, frames: FrameStore, method: Method, prompts: Sequence[Prompt] = ()) -> None:
-        self.frames, self.prompts, self._method = frames, list(prompts), method
-        self.tracks_backwards, self._paints = True, list[np.ndarray]()
-        self._forward: dict[tuple[int, ...], Propagation] = {}
+    def __init__(self, frames: FrameStore, method: Method) -> None:
+        self.frames, self.prompts, self._method = frames, list[Prompt](), method
+        self.is_automatic, self.tracks_backwards = False, True
+        self._automatic = AutomaticTrack(frames, method.find_main_object)
+        self._solver: Solver | None = None
+        self._masks = _PromptMasks(frames, method)
+        self._paints: list[np.ndarray] = []
 
-    @property
-    def banks(self) -> dict[int, MemoryBank]:
-        """Each object's memory bank, as of the latest frame that the tracker has reached."""
-        return {key: bank for each in self._forward.values() for key, bank in each.banks.items()}
+    def add(
+        self,
+        frame: int | None = None,
+        object: int | None = None,
+        *,
+        points: ArrayLike = (),
+        exclude: ArrayLike = (),
+        box: ArrayLike | None = None,
+        mask: MaskLike | None = None,
+    ) -> SegmentedFrame:
+        """Marks an object in one frame. A box or a mask starts it afresh there, and clicks correct what is there.
 
-    def add(self, frame: int = 0, object: int | None = None, *, mask: MaskLike) -> SegmentedFrame:
-        """Marks objects in one frame, in place of any earlier mask of theirs there.
+        If the object comes from another frame, it is first tracked to this one.
 
         Args:
-            frame: the frame's index, from 0.
-            object: an id from 1 to 254, for all that the mask marks. By default the mask's own ids hold.
+            frame: the frame's index. By default the first.
+            object: an id from 1 to 254. By default 1, or the mask's own ids.
+            points, exclude: (x, y) pixels on the object, and off it.
+            box: (left, top, right, bottom) around the object.
             mask: a file, or an (H, W) array of ids, bools or probabilities.
 
         Returns:
-            That frame, with all that is marked in it.
+            That frame, with the objects that are marked in it.
         """
-        if object is not None and not 0 < operator.index(object) < VOID:
-            raise MovosError(f"There can be no object {object}. Use ids from 1 to {VOID - 1}.")
-        added = read_given_mask(mask, self._paints).prompts(operator.index(frame), object)
-        marked = self.frame_of(added[0])
-        replaced = {(each.frame, each.object_id) for each in added}
-        self.prompts = [each for each in self.prompts if (each.frame, each.object_id) not in replaced] + added
-        masks = [ObjectMask.given(each.object_id, each.mask) for each in self.prompts if each.frame == frame]
-        return merge_masks(marked, masks, _shows_ids(self.prompts))
+        index = self.frames.first if frame is None else operator.index(frame)
+        object_id = None if object is None else _checked_id(operator.index(object))
+        boxes = _coordinates(() if box is None else [box], 4, "A box is (left, top, right, bottom)")
+        on, off = (_coordinates(each, 2, "Clicks are a list of (x, y)") for each in (points, exclude))
+        drawn = Prompt(index, object_id or 1, None, False, on, off, boxes[0] if boxes else None)
+        if mask is None and not drawn.is_drawn:
+            raise MovosError("Nothing marks the object. Give points, a box or a mask.")
+        added = [drawn]
+        if mask is not None:
+            given = read_given_mask(mask, self._paints).prompts(index, object_id)
+            if drawn.box or (drawn.is_drawn and len(given) > 1):
+                raise MovosError("Clicks can correct the mask of one object, and a box takes no mask. Add each apart.")
+            added = [replace(each, points=on, exclude=off) for each in given]
+        self.extend(added)
+        masks = [self._masks.of(each) for each in self.prompts if each.frame == index]
+        result = merge_masks(self.frames[index], masks, self._shows_ids)
+        return replace(result, image=result.image.copy())
 
-    def remove(self, object: int) -> None:
-        """Forgets an object, with all its prompts."""
-        if all(each.object_id != object for each in self.prompts):
-            raise MovosError(f"There is no object {object} to remove.")
-        self.prompts = [each for each in self.prompts if each.object_id != object]
+    def extend(self, prompts: Sequence[Prompt]) -> None:
+        """As `add` for each prompt in turn. If one does not fit the video, none is taken."""
+        for prompt in sorted(prompts, key=lambda each: each.frame):
+            _check(prompt, frame := self.frames[prompt.frame])
+            self.frames.hold(frame)
+        earlier = self.prompts, self.is_automatic
+        try:
+            for prompt in prompts:
+                prompt = self._completed(prompt)
+                self.prompts = [each for each in self.prompts if not _is_same_place(each, prompt)] + [prompt]
+        except BaseException:
+            self.prompts, self.is_automatic = earlier
+            raise
 
-    def propagate(self) -> Iterator[SegmentedFrame]:
-        """Every frame in order, with the masks of the prompted objects, or with no prompt those of the main object."""
-        self._forward = {}
-        lone_id = self.prompts[0].object_id if _shows_ids(self.prompts) else None
-        return self._finished(self._method(self), lone_id)
+    def remove(self, object: int, frame: int | None = None) -> None:
+        """Forgets an object with all its prompts, or only its prompt in one frame."""
+        kept = [each for each in self.prompts if each.object_id != object or frame not in {None, each.frame}]
+        if object == MAIN_OBJECT and frame is None and self.is_automatic:
+            self.is_automatic = False
+        elif len(kept) == len(self.prompts):
+            raise MovosError(f"There is no object {object} to remove{'' if frame is None else f' in frame {frame}'}.")
+        self.prompts = kept
 
-    def _finished(self, results: Iterator[SegmentedFrame], lone_id: int | None) -> Iterator[SegmentedFrame]:
+    def mask_of(self, object: int, frame: int) -> np.ndarray:
+        """One object's (H, W) bool mask, with what others may hide of it. It solves no more than that needs."""
+        image = self.frames[frame]
+        return pixels_of(self._current_solver().mask_at(object, frame), image)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the prompts as a file for `load` and `movos segment --prompts`, which then give the same masks."""
+        PromptsFile(self.prompts, self._size, self.is_automatic).write(Path(path).expanduser())
+
+    def load(self, path: str | os.PathLike[str]) -> None:
+        """Adds the prompts of a file."""
+        stored = PromptsFile.read(Path(path).expanduser())
+        if stored.size not in {None, size := self._size}:
+            sizes = ["x".join(map(str, each or ())) for each in (stored.size, size)]
+            raise MovosError(f"{path} is for frames of {sizes[0]}, but these are {sizes[1]}. Is it the right video?")
+        was_automatic, self.is_automatic = self.is_automatic, self.is_automatic or stored.automatic
+        try:
+            self.extend(stored.prompts)
+        except MovosError as error:
+            self.is_automatic = was_automatic
+            raise MovosError(f"{path}: {error}") from error
+
+    def propagate(self, keep: bool = True) -> Iterator[SegmentedFrame]:
+        """Every frame in order, with the masks of the prompted objects, or with no prompt those of the main object.
+
+        Args:
+            keep: keeps the masks on disk, so that the next call solves only what the prompts since then affect.
+        """
+        if not self.prompts:
+            self.is_automatic = True
+            return self._finished(self._automatic.stream() if keep else self._method.find_main_object(self.frames))
+        solver = self._current_solver()
+        if not keep:
+            self._solver = None
+        results = self._method.refined(solver.stream(keep), self.prompts, self.frames.first)
+        return self._finished(results, self.prompts[0].object_id if self._shows_ids else None)
+
+    @property
+    def _shows_ids(self) -> bool:
+        return any(each.keeps_id or each.object_id != MAIN_OBJECT for each in self.prompts)
+
+    @property
+    def _size(self) -> tuple[int, int]:
+        height, width = self.frames[self.frames.first].image.shape[:2]
+        return width, height
+
+    def _completed(self, prompt: Prompt) -> Prompt:
+        """Gives clicks all that they build on, so that no later change of other prompts can alter their mask."""
+        if prompt.box or prompt.mask is not None:
+            return prompt
+        if earlier := next((each for each in self.prompts if _is_same_place(each, prompt)), None):
+            # The later of two clicks on one pixel holds.
+            clicked = {tuple(map(int, each)) for each in (*prompt.points, *prompt.exclude)}
+            points, exclude = (
+                tuple(each for each in clicks if tuple(map(int, each)) not in clicked)
+                for clicks in (earlier.points, earlier.exclude)
+            )
+            shown = pixels_of(self._masks.of(earlier), self.frames[prompt.frame])
+            return replace(
+                earlier, mask=shown, points=points + prompt.points, exclude=exclude + prompt.exclude, box=None
+            )
+        is_prompted = any(each.object_id == prompt.object_id for each in self.prompts)
+        if not (is_prompted or prompt.points):
+            if prompt.object_id != MAIN_OBJECT:
+                raise MovosError(f"There is no object {prompt.object_id} to exclude anything from. Mark it first.")
+            self.is_automatic = True
+        if not (is_prompted or (self.is_automatic and prompt.object_id == MAIN_OBJECT)):
+            return prompt
+        return replace(prompt, mask=self.mask_of(prompt.object_id, prompt.frame))
+
+    def _current_solver(self) -> Solver:
+        automatic = self._automatic.mask_at if self.is_automatic else None
+        tracking, masks = self._method.for_prompts, self._masks.of
+        self._solver = Solver(
+            self.frames, tracking, self.prompts, masks, automatic, self.tracks_backwards, self._solver
+        )
+        return self._solver
+
+    def _finished(self, results: Iterator[SegmentedFrame], lone_id: int | None = None) -> Iterator[SegmentedFrame]:
         try:
             for result in results:
                 if lone_id and result.object_ids is None:
@@ -88,64 +222,71 @@ class Timeline:
                 raise
         # The frames before a break in the input have had their masks by now.
         if failure := self.frames.failure:
-            if self.frames.count_read:
-                raise BrokenInputError(f"The input broke at frame {self.frames.count_read}. {failure}") from failure
+            if self.frames.end > self.frames.first:
+                raise BrokenInputError(f"The input broke at frame {self.frames.end}. {failure}") from failure
             raise failure
 
-    def frame_of(self, prompt: Prompt) -> Frame:
-        """Refuses a prompt that does not fit the video."""
-        frame = self.frames[prompt.frame]
-        if prompt.mask.shape != frame.image.shape[:2]:
-            sizes = [f"{shape[1]}x{shape[0]}" for shape in (prompt.mask.shape, frame.image.shape)]
-            raise MovosError(f"The given mask is {sizes[0]}, but its frame is {sizes[1]}. Draw it at that size.")
-        return frame
 
-    def track_prompts(self, tracker: Tracker, margin: float) -> Iterator[SegmentedFrame]:
-        keyframes = []
-        for index in sorted({each.frame for each in self.prompts}):
-            prompts = [each for each in self.prompts if each.frame == index]
-            for prompt in prompts:
-                frame = self.frame_of(prompt)
-            keyframes += encode_prompts(prompts, frame, tracker, margin)
-        yield from self.track(tracker, margin, keyframes)
+class _PromptMasks:
+    """Each prompt's own mask. The features of the frame that was drawn last are kept for a further click."""
 
-    def track(
-        self, tracker: Tracker, margin: float, keyframes: Sequence[Keyframe], start: int = 0, stop: int | None = None
-    ) -> Iterator[SegmentedFrame]:
-        """Propagates each object backwards and forwards from its first keyframe, over the frames in the range.
+    def __init__(self, frames: FrameStore, method: Method) -> None:
+        self._frames, self._method = frames, method
+        self._drawn: WeakKeyDictionary[Prompt, ObjectMask] = WeakKeyDictionary()
+        self._encoded: dict[int, Encoded] = {}
 
-        If that keyframe lies before `start`, the forward pass of the previous call goes on, with these keyframes.
-        """
-        backward_masks, forward = Spool(), {}
-        for origin, group in _by_origin(keyframes).items():
-            backward = Propagation(tracker, margin, group)
-            for index in reversed(range(start, origin if self.tracks_backwards else start)):
-                backward_masks[origin, index] = backward.step(self.frames[index])
-            objects = tuple(backward.banks)
-            if origin >= start or objects not in self._forward:
-                self._forward[objects] = Propagation(tracker, margin, group)
-            forward[origin] = self._forward[objects]
-            forward[origin].use(group)
-
-        has_ids = len({each.object_id for each in keyframes}) > 1
-        for frame in self.frames.read(start, stop):
-            masks: list[ObjectMask] = []
-            for origin, propagation in forward.items():
-                if frame.index >= origin:
-                    masks += propagation.step(frame)
-                elif self.tracks_backwards:
-                    masks += backward_masks[origin, frame.index]
-            yield merge_masks(frame, masks, has_ids)
+    def of(self, prompt: Prompt) -> ObjectMask:
+        if prompt.mask is not None and not prompt.is_drawn:
+            return ObjectMask.given(prompt.object_id, prompt.mask)
+        if prompt not in self._drawn:
+            self._encoded = {prompt.frame: self._encoded.get(prompt.frame, {})}
+            frame = self._frames[prompt.frame]
+            self._drawn[prompt] = self._method.drawer.draw(prompt, frame, self._encoded[prompt.frame])
+        return self._drawn[prompt]
 
 
-def _by_origin(keyframes: Sequence[Keyframe]) -> dict[int, list[Keyframe]]:
-    """Objects whose first keyframes are the same frame are tracked together."""
-    origins: dict[int, int] = {}
-    groups = defaultdict(list)
-    for keyframe in keyframes:
-        groups[origins.setdefault(keyframe.object_id, keyframe.frame)].append(keyframe)
-    return groups
+def _is_same_place(first: Prompt, second: Prompt) -> bool:
+    return (first.frame, first.object_id) == (second.frame, second.object_id)
 
 
-def _shows_ids(prompts: Sequence[Prompt]) -> bool:
-    return any(each.keeps_id or each.object_id != 1 for each in prompts)
+def _checked_id(object_id: int) -> int:
+    if not 0 < object_id < VOID:
+        raise MovosError(f"There can be no object {object_id}. Use ids from 1 to {VOID - 1}.")
+    return object_id
+
+
+def _coordinates(given: object, count: int, form: str) -> tuple[tuple[float, ...], ...]:
+    try:
+        rows = np.array(given, float)
+    except (TypeError, ValueError):
+        rows = np.zeros(1)
+    if len(np.atleast_1d(rows)) and rows.shape[1:] != (count,):
+        raise MovosError(f"{form}, and not {given!r}.")
+    return tuple(map(tuple, rows.tolist()))
+
+
+def _check(prompt: Prompt, frame: Frame) -> None:
+    """Refuses a prompt that does not fit its frame."""
+    _checked_id(prompt.object_id)
+    height, width = frame.image.shape[:2]
+    if prompt.mask is not None and prompt.mask.shape != (height, width):
+        size = f"{prompt.mask.shape[1]}x{prompt.mask.shape[0]}"
+        raise MovosError(f"The given mask is {size}, but its frame is {width}x{height}. Draw it at that size.")
+
+    def refuse(kind: str, numbers: Sequence[float], fault: str) -> None:
+        shown = ",".join(f"{each:g}" for each in numbers)
+        raise MovosError(f"The {kind} {shown} of object {prompt.object_id} in frame {prompt.frame} {fault}.")
+
+    outside = f"lies outside the frame, which is {width}x{height} as it is shown"
+    for x, y in (*prompt.points, *prompt.exclude):
+        if not (0 <= x < width and 0 <= y < height):
+            refuse("point", (x, y), outside)
+    for x, y in prompt.points:
+        if (int(x), int(y)) in [tuple(map(int, each)) for each in prompt.exclude]:
+            refuse("point", (x, y), "is excluded too")
+    if prompt.box:
+        left, top, right, bottom = prompt.box
+        if not (left < right and top < bottom):
+            refuse("box", prompt.box, "is empty. Give LEFT,TOP,RIGHT,BOTTOM, and not a width and a height")
+        if left < 0 or top < 0 or right > width or bottom > height:
+            refuse("box", prompt.box, outside)

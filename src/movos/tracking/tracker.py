@@ -11,16 +11,13 @@ import numpy as np
 
 from movos.parts import class_name
 
-# The logit of a pixel that is surely not the object.
-ABSENT = np.float32(-20)
-
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
     """
     Args:
         logits: (h, w) float32 over the encoded image, at any resolution. All are negative if the object is not there.
-        predicted_iou: of several predictions, the one with the highest is taken.
+        predicted_iou: the mask's confidence. Of several predictions, the one with the highest is taken.
         state: whatever the tracker wants back in `memorise_prediction`.
     """
 
@@ -65,7 +62,7 @@ class Tracker(ABC):
 
     @abstractmethod
     def encode(self, image: np.ndarray) -> Any:
-        """The features of an (H, W, 3) uint8 RGB search region. All objects share them."""
+        """The features of an (H, W, 3) uint8 RGB search region. Objects may share them."""
 
     def encode_ahead(self, image: np.ndarray) -> Any:
         """The same for a later frame. Two such calls may run on other threads, beside any other call."""
@@ -81,11 +78,7 @@ class Tracker(ABC):
 
     @abstractmethod
     def memorise_prediction(self, features: Any, prediction: Prediction) -> Any:
-        """The memory of the prediction that was taken."""
-
-    def compete(self, predictions: Sequence[Prediction]) -> Sequence[Prediction]:
-        """May take from each of several objects the pixels that another claims, before they are memorised."""
-        return predictions
+        """The memory of the prediction that was taken, or None to keep this frame out of the memory bank."""
 
     def refine(self, features: Any, logits: np.ndarray) -> np.ndarray:
         """Sharpens another network's rough logits over the encoded image, if this tracker can."""

@@ -10,6 +10,7 @@ import torch
 from pytorch_lightning import LightningDataModule, Trainer
 from torch.utils.data import DataLoader
 
+from movos.config import UserConfig
 from movos.data.clips import Clip
 from movos.data.data_sets import Stills, Videos, split_held_out
 from movos.data.flow_cache import FlowCache
@@ -63,11 +64,12 @@ class DataModule(LightningDataModule):
         stride: int = 1,
         sequences: Sequence[str] | None = None,
         flow_gap: int = 1,
+        user: UserConfig | None = None,
     ) -> None:
         super().__init__()
         self.videos, self.benchmark, self.cache = videos, benchmark, Path(cache).expanduser()
         self.batch_size, self.workers, self.cache_views = batch_size, workers, cache_views
-        self.flows = FlowCache(flow, cache)
+        self.flows, self.user = FlowCache(flow, cache), user or UserConfig()
         clips, self.held_out = split_held_out(videos.load() if videos else [], hold_out_every)
         self.examples: Any = None
         if examples:
@@ -117,7 +119,7 @@ class DataModule(LightningDataModule):
     def _shard(self, clips: Sequence[Clip], videos: Videos) -> DataLoader:
         """By video and with no padding, or some videos would count twice."""
         own = clips[self.trainer.global_rank :: self.trainer.world_size]
-        shards: Any = [Shard(own, clips, getattr(videos, "scoring", Scoring()), self.flows)]
+        shards: Any = [Shard(own, clips, getattr(videos, "scoring", Scoring()), self.flows, self.user)]
         return DataLoader(shards, batch_size=None)
 
     def _cached_examples(self) -> CachedExamples:

@@ -1,8 +1,8 @@
 """Running a pipeline on one rank's share of a benchmark, and gathering the scores of all ranks."""
 
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import ChainMap, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from movos.config import UserConfig
 from movos.data.clips import Clip
 from movos.data.flow_cache import FlowCache
 from movos.errors import MovosError
@@ -26,11 +27,8 @@ from movos.parallel import ordered_map
 from movos.pipeline import Pipeline
 from movos.progress import track
 from movos.tracking.timeline import Timeline
-from movos.types import Frame, Prompt, SegmentedFrame, Source
-
-# Gives results that are named by their stems, for at least the annotated frames of a clip, and the stem of a frame
-# whose mask the method was given, and which therefore does not count.
-ClipSegmenter = Callable[[Clip, GroundTruth], tuple[Iterator[SegmentedFrame], str | None]]
+from movos.training.simulated_user import Truth, click_on_errors, give_objects
+from movos.types import Frame, SegmentedFrame, Source
 
 
 @dataclass(frozen=True)
@@ -41,13 +39,18 @@ class Shard:
     clips: Sequence[Clip]
     scoring: Scoring
     flows: FlowCache
+    user: UserConfig
 
 
 @dataclass
 class ClipRecord:
-    """`seconds` went on `frames` frames, with reading and scoring. `selection` holds lists, as in `details.json`."""
+    """`seconds` went on `frames` frames, with reading and scoring. `selection` holds lists, as in `details.json`.
+
+    `earlier_rounds` are the scores before each round of corrections.
+    """
 
     scores: FrameScores = field(default_factory=dict)
+    earlier_rounds: list[FrameScores] = field(default_factory=list)
     frames: int = 0
     seconds: float = 0.0
     selection: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
@@ -71,14 +74,22 @@ class Outcome:
         choices = [choice for each in selections.values() for choice in each["took_image"]]
         # A median, since each rank's first clip may have waited for the compiler.
         fps = median_high(record.frames / record.seconds for record in self.records.values())
-        return {"fps": fps, "image_share": fmean(choices) if choices else None, "selection": selections}
+        details = {"fps": fps, "image_share": fmean(choices) if choices else None, "selection": selections}
+        return details | ({"rounds": curve} if (curve := self.by_round()) else {})
+
+    def by_round(self) -> list[float]:
+        """J&F before the first round of corrections and after each, if there were any."""
+        rounds = zip(*(record.earlier_rounds for record in self.records.values()), strict=True)
+        earlier = [build_report(dict(ChainMap(*each)))["JF"] for each in rounds]
+        return [*earlier, self.report["JF"]] if earlier else []
 
 
-def segment_clip(
-    pipeline: Pipeline, flows: FlowCache, clip: Clip, ground_truth: GroundTruth
-) -> tuple[Iterator[SegmentedFrame], str | None]:
-    """The `ClipSegmenter` of a pipeline."""
+def _open_clip(
+    pipeline: Pipeline, shard: Shard, clip: Clip, ground_truth: GroundTruth
+) -> tuple[Timeline, list[str], str | None]:
+    """A timeline with the prompts that the method takes, its frames' stems, and that of one which does not count."""
     prompts, unscored, needs_flow = [], None, pipeline.protocol.needs_flow and not pipeline.needs_prompts
+    flows = shard.flows.on(pipeline.runtime.device)
     if pipeline.is_temporal:
         clip.check_no_gaps("The tracker or the CRF")
     elif needs_flow and not isinstance(flows.estimator, Precomputed):
@@ -95,21 +106,24 @@ def segment_clip(
         for object_id, stem in given_in.items():
             size = read_image(clip.frames[stem]).shape
             mask = clip.ground_truth(stem, size) if unscored else clip.object_ids(stem, size) == object_id
-            prompts.append(Prompt(stems.index(stem), object_id, mask, keeps_id=not unscored))
+            prompts.append(Truth(stems.index(stem), object_id, mask))
     elif ground_truth.given_in:
         raise MovosError("This benchmark scores each object, so they must be given. Add tracker=mask.")
-
-    flows = flows.on(pipeline.runtime.device)
+    elif shard.user != UserConfig():
+        raise MovosError("This method takes no prompts, so user= would have no effect. Add tracker=mask.")
 
     def read(index: int) -> Frame:
         flow = flows.image(clip, stems[index]) if needs_flow and len(clip.frames) > 1 else None
         return Frame(read_image(clip.frames[stems[index]]), index, stems[index], flow=flow)
 
-    frames = ordered_map(read, range(len(stems)), 1 if prompts else pipeline.runtime.workers)
-    timeline = Timeline(FrameStore(Source(frames, has_flow=True)), pipeline, prompts)
+    def frames_from(start: int) -> Iterator[Frame]:
+        return ordered_map(read, range(start, len(stems)), 1 if prompts else pipeline.runtime.workers)
+
+    timeline = Timeline(FrameStore(Source(frames_from(0), frames_from=frames_from, has_flow=True)), pipeline)
     # A later annotation must not change the frames before it.
     timeline.tracks_backwards = not ground_truth.scoring.late_objects
-    return timeline.propagate(), unscored
+    give_objects(timeline, prompts, shard.user, keeps_ids=not unscored)
+    return timeline, stems, unscored
 
 
 def _first_with_object(clip: Clip) -> str:
@@ -119,7 +133,7 @@ def _first_with_object(clip: Clip) -> str:
     raise MovosError(f"Every mask of {clip.name} is empty, so there is nothing to track. Remove the sequence.")
 
 
-def score_shard(shard: Shard, segment: ClipSegmenter, mask_folder: Path | None) -> Outcome:
+def score_shard(shard: Shard, pipeline: Pipeline, mask_folder: Path | None) -> Outcome:
     """Every rank must call this, and each gets the whole outcome."""
     ground_truths = {clip.name: _checked_ground_truth(clip, shard.scoring) for clip in shard.clips}
     # A rank that finishes early may wait for hours, and the usual group gives up after half of one. Making a group
@@ -127,7 +141,7 @@ def score_shard(shard: Shard, segment: ClipSegmenter, mask_folder: Path | None) 
     is_shared = torch.distributed.is_available() and torch.distributed.is_initialized()
     patient: Any = torch.distributed.new_group(backend="gloo", timeout=timedelta(days=365)) if is_shared else None
     records = {
-        clip.name: _score_clip(clip, ground_truths[clip.name], segment, mask_folder)
+        clip.name: _score_clip(clip, ground_truths[clip.name], shard, pipeline, mask_folder)
         for clip in track(shard.own, "Scoring", unit="clip")
     }
     if is_shared:
@@ -146,25 +160,36 @@ def score_shard(shard: Shard, segment: ClipSegmenter, mask_folder: Path | None) 
     return Outcome(build_report(scores), records)
 
 
-def _score_clip(clip: Clip, ground_truth: GroundTruth, segment: ClipSegmenter, mask_folder: Path | None) -> ClipRecord:
+def _score_clip(
+    clip: Clip, ground_truth: GroundTruth, shard: Shard, pipeline: Pipeline, mask_folder: Path | None
+) -> ClipRecord:
     record, start = ClipRecord(), time.perf_counter()
     positions = {stem: position for position, stem in enumerate(clip.frames)}
     middle = list(clip.masks)[len(clip.masks) // 2]
     read_ground_truth = clip.object_ids if ground_truth.given_in else clip.ground_truth
+    timeline, stems, unscored = _open_clip(pipeline, shard, clip, ground_truth)
 
-    def annotated_frames() -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-        results, unscored = segment(clip, ground_truth)
-        for result in results:
+    def annotated_frames(is_last_round: bool) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        for result in timeline.propagate(keep=not is_last_round):
             stem = result.name
-            record.note(positions[stem], result)
-            if stem == middle:
+            if is_last_round:
+                record.note(positions[stem], result)
+            if is_last_round and stem == middle:
                 record.overlay = limit_side(result.render("overlay"), 480)
-            if mask_folder and stem in clip.masks:
+            if is_last_round and mask_folder and stem in clip.masks:
                 write_result(mask_folder / clip.name / f"{stem}.png", result)
             if stem in clip.masks and stem != unscored:
                 yield stem, result.labels, read_ground_truth(stem, result.mask.shape)
 
-    record.scores = ground_truth.score(annotated_frames())
+    for _ in range(shard.user.rounds):
+        record.earlier_rounds.append(scores := ground_truth.score(annotated_frames(False)))
+        for object_id, name in zip(sorted(ground_truth.given_in) or [1], ground_truth.names(), strict=True):
+            if name in scores:
+                *_, stem = min(scores[name], key=lambda frame: frame[0] + frame[1])
+                shown = timeline.mask_of(object_id, index := stems.index(stem))
+                truth = Truth(index, object_id, read_ground_truth(stem, shown.shape) == object_id)
+                click_on_errors(timeline, truth, shown, shard.user.clicks)
+    record.scores = ground_truth.score(annotated_frames(True))
     record.seconds = time.perf_counter() - start
     return record
 

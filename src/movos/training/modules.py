@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -29,7 +28,7 @@ from movos.models.weights import DESCRIPTION, Model, describe, save_weights
 from movos.pipeline import Pipeline, check_method, load_model
 from movos.sweeps.records import MASKS
 from movos.tracking.timeline import Timeline
-from movos.training.evaluation import Outcome, Shard, score_shard, segment_clip
+from movos.training.evaluation import Outcome, Shard, score_shard
 from movos.training.optimisation import Optimisation
 from movos.types import SegmentedFrame
 
@@ -154,12 +153,14 @@ class BaseModule(LightningModule):
         if prompts and self.network.role == "motion" and not self.config.tracker:
             raise MovosError("This network takes no mask. To track one, add the override tracker=mask.")
         with torch.autocast(self.device.type, enabled=False):
-            yield from Timeline(FrameStore(open_source(video)), self.pipeline(), prompts).propagate()
+            timeline = Timeline(FrameStore(open_source(video)), self.pipeline())
+            timeline.extend(prompts)
+            yield from timeline.propagate(keep=False)
 
     def _evaluate(self, shard: Shard, stage: str, pipeline: Pipeline, mask_folder: Path | None) -> Outcome:
         # The training precision must not reach in here, or scores would differ from those of `movos segment`.
         with torch.autocast(self.device.type, enabled=False), torch.random.fork_rng([]):
-            outcome = score_shard(shard, partial(segment_clip, pipeline, shard.flows), mask_folder)
+            outcome = score_shard(shard, pipeline, mask_folder)
         self._pipeline = None  # Its copy of the network would take up memory while the training goes on.
         scores = {f"{stage}/{name}": value for name, value in headline(outcome.report).items()}
         scores |= {f"{stage}/{name}": value for name, value in outcome.details().items() if isinstance(value, float)}

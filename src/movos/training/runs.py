@@ -15,6 +15,7 @@ from pytorch_lightning.loggers.logger import DummyLogger
 from pytorch_lightning.utilities import rank_zero_only
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
+from movos.config import UserConfig
 from movos.errors import MovosError
 from movos.files import write_json
 from movos.metrics.report import headline, print_report
@@ -149,8 +150,13 @@ def evaluate(
     trainer.test(module, data, verbose=False)
     if trainer.is_global_zero:
         folder, outcome = Path(trainer.default_root_dir), module.outcome
-        coverage = {"sequences": len(data.test_clips), "stride": data.test_clips[0].stride}
+        coverage: dict[str, Any] = {"sequences": len(data.test_clips), "stride": data.test_clips[0].stride}
         coverage |= {"flow_gap": gap} if (gap := data.test_clips[0].flow_gap) > 1 else {}
+        coverage |= (
+            {}
+            if data.user == UserConfig()
+            else {"user": " ".join(f"{key}={value}" for key, value in vars(data.user).items())}
+        )
         outcome.report["setup"] = coverage | weights | module.setup_of_test
         earlier = {"before": headline(before.outcome.report)} if before else {}
         write_json(folder / DETAILS, outcome.details() | earlier)
@@ -160,6 +166,10 @@ def evaluate(
                 scored = ScoredRun(folder.name, outcome.report, folder / MASKS, data.test_clips)
                 show_outcome(logger, outcome, Diagnosis(scored))
         print_report(outcome.report)
+        if curve := outcome.by_round():
+            _tell(
+                "J&F before and after each round of corrections: %s", ", ".join(f"{100 * each:.1f}" for each in curve)
+            )
         if before:
             _tell(
                 "J&F %.1f before training, and %.1f after",

@@ -1,7 +1,6 @@
 """The networks behind the higher-order term (section 3.3): ours, RGMP, or a tracker such as SAM 2.1."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 
@@ -14,9 +13,9 @@ from movos.metrics.measures import region_similarity
 from movos.models.weights import Model
 from movos.runtime.runtime import Runtime
 from movos.tracking.fast import FastTracker
-from movos.tracking.propagation import ObjectMask, Propagation, encode_prompts, merge_masks
+from movos.tracking.propagation import Crops, Keyframe, Propagation, merge_masks
 from movos.tracking.tracker import Prediction, Tracker
-from movos.types import Frame, Prompt
+from movos.types import Frame, ObjectMask
 
 # From a frame and its current (H, W) bool mask to refined (H, W) logits. The solver may ask about a frame many times,
 # but first asks about each in the order of the frames.
@@ -41,7 +40,7 @@ class GuidedRefiner:
 
         def refine(frame: Frame, mask: np.ndarray) -> np.ndarray:
             if frame.index not in tracked:
-                tracked[frame.index] = propagation.step(frame)[0], propagation.predictions[1][0]
+                tracked[frame.index] = propagation.step(frame), propagation.predictions[0]
                 tracked.pop(frame.index - self.window, None)
             own, prediction = tracked[frame.index]
             logits = self.tracker.guided_by(prediction, mask[own.region], self.weight)
@@ -51,9 +50,7 @@ class GuidedRefiner:
 
 
 def _propagation_from(frame: Frame, mask: np.ndarray, tracker: Tracker, margin: float) -> Propagation:
-    (keyframe,) = encode_prompts([Prompt(frame.index, 1, mask)], frame, tracker, margin)
-    # Without its mask, the keyframe's own frame is predicted and so refined too.
-    return Propagation(tracker, margin, [replace(keyframe, mask=None)])
+    return Propagation(tracker, margin, [Keyframe.of(mask, Crops(frame, tracker), tracker, margin)])
 
 
 class RgmpRefiner:
@@ -97,7 +94,7 @@ class TrackerRefiner:
         def refine(frame: Frame, mask: np.ndarray) -> np.ndarray:
             if frame.index not in predictions:
                 propagation.step(frame, partial(self._choose, mask))
-                predictions[frame.index] = propagation.predictions[1]
+                predictions[frame.index] = propagation.predictions
                 predictions.pop(frame.index - self.window, None)
             return to_frame(self._choose(mask, predictions[frame.index]).logits, frame.image.shape)
 

@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 
 from movos.config import CrfSettings
-from movos.errors import MovosError
 from movos.flow.estimators import FlowEstimator
 from movos.flow.fields import resize_flow
 from movos.imaging import limit_side, resize
@@ -16,7 +15,6 @@ from movos.methods.crf.minimisers import graph_cut, icm
 from movos.methods.crf.pairwise import Edges, Superpixels, spatial_edges, temporal_edges
 from movos.methods.crf.refiners import Refine, Refiner
 from movos.methods.crf.unary import UnaryTerm
-from movos.tracking.timeline import Timeline
 from movos.types import Frame, SegmentedFrame
 
 
@@ -28,13 +26,6 @@ class Crf:
     refiner: Refiner | None
     flow: FlowEstimator
     settings: CrfSettings
-
-    def propagate(self, timeline: Timeline) -> Iterator[SegmentedFrame]:
-        """Semi-supervised VOS, as in the paper: one object, whose mask in the first frame is given."""
-        prompt, *others = timeline.prompts
-        if others or prompt.frame or self.embedding is None:
-            raise MovosError("The CRF follows one object from the first frame. Without a CRF, the tracker does more.")
-        yield from self.solve(self.embedding.stream(timeline), first_is_given=True)
 
     def solve(self, unaries: Iterable[SegmentedFrame], first_is_given: bool = False) -> Iterator[SegmentedFrame]:
         return solve(unaries, self.settings, self.flow, self.refiner, first_is_given)

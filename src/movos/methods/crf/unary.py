@@ -1,6 +1,5 @@
 """The unary term (section 3.1): each class is a set of k-means centres in an embedding space."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import cv2
@@ -14,9 +13,7 @@ from movos.imaging import region_around, resize
 from movos.methods.tmo import input_shape
 from movos.models.weights import Model
 from movos.runtime.runtime import Runtime
-from movos.tracking.timeline import Timeline
 from movos.tracking.tracker import MemoryBank, Prediction, Tracker
-from movos.types import SegmentedFrame
 
 _SURE_BACKGROUND = -1.0
 
@@ -48,9 +45,6 @@ class UnaryTerm(Tracker):
     def __init__(self, model: Model, settings: CrfSettings, runtime: Runtime) -> None:
         self.config, self.settings = model.inference, settings
         self._network = runtime.load(model.program())
-
-    def stream(self, timeline: Timeline) -> Iterator[SegmentedFrame]:
-        return timeline.track_prompts(self, self.settings.margin)
 
     def encode(self, image: np.ndarray) -> Tensor:
         shape = input_shape(image.shape, self.config.size, self.config)
