@@ -44,6 +44,14 @@ def test_what_comes_back_counts_by_its_colours_its_place_and_the_time(left, sigh
     assert [identity.accepts(ObjectMask.given(1, mask), frame) for frame, mask in frames] == accepted
 
 
+def test_a_speck_at_the_exit_does_not_let_a_stranger_in():
+    identity = Identity(*car(100, 0, WHITE, 0))
+    frame, mask = car(20, 0, CREAM, 9)
+    assert identity.accepts(ObjectMask.given(1, mask & False), frame)
+    mask[5, 110] = True
+    assert not identity.accepts(ObjectMask.given(1, mask), frame)
+
+
 @pytest.mark.parametrize("preset", ["fast", "best"])
 def test_nothing_is_masked_in_a_shot_of_something_else(preset, real_data):
     clips = {clip.name: clip for clip in Davis(real_data, split="train").load()}

@@ -1,8 +1,9 @@
 """Telling an object from a stranger that turns up in its place. A tracker settles for anything of the same kind."""
 
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 
 from movos.imaging import bounding_box, resize
@@ -64,8 +65,9 @@ class Identity:
         colours = histogram(resize(frame.image[mask.region], mask.logits.shape), mask.logits > 0)
         if previous is None or is_lost(previous, box):
             likeness = max(intersection(colours, each) for each in (self._first_colours, self._latest_colours))
-            if likeness < (needed := self._likeness_needed(box, frame.time)):
-                self._stranger = box if needed == _THE_SAME else None
+            body = _box_of_largest_patch(mask)
+            if likeness < (needed := self._likeness_needed(body, frame.time)):
+                self._stranger = body if needed == _THE_SAME else None
                 return False
         self._box, self._stranger, self._seen = box, None, _Sighting.of(box, frame)
         if mask.confidence > _SURE:
@@ -82,3 +84,9 @@ class Identity:
         # What has left the frame comes back where it left. A stranger that passes that place stays a stranger.
         is_stranger = self._stranger is not None and not is_lost(self._stranger, box)
         return _THE_SAME if seen.is_at_edge and (is_stranger or not is_near) else _ALIKE
+
+
+def _box_of_largest_patch(mask: ObjectMask) -> Any:
+    """Specks elsewhere in the frame would stretch the whole mask's box over any place."""
+    _, patches, stats, _ = cv2.connectedComponentsWithStats((mask.logits > 0).view(np.uint8))
+    return mask._replace(logits=patches == 1 + stats[1:, cv2.CC_STAT_AREA].argmax()).box()
