@@ -74,6 +74,14 @@ class ObjectMask(NamedTuple):
         starts, stops = corners_of(self.region)
         return (box.reshape(2, 2) * (stops - starts) / self.logits.shape + starts).ravel()
 
+    def resampled_to(self, other: "ObjectMask") -> np.ndarray:
+        """These logits on the pixels of another mask's. Outside its own region, the object is absent."""
+        (start, stop), (other_start, other_stop) = corners_of(self.region), corners_of(other.region)
+        pixel, other_pixel = (stop - start) / self.logits.shape, (other_stop - other_start) / other.logits.shape
+        scale, shift = pixel / other_pixel, (start + pixel / 2 - other_start) / other_pixel - 0.5
+        affine = np.array([[scale[1], 0, shift[1]], [0, scale[0], shift[0]]])
+        return cv2.warpAffine(self.logits, affine, other.logits.shape[::-1], borderValue=float(ABSENT))
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SegmentedFrame(Frame):

@@ -86,9 +86,28 @@ def test_a_new_object_or_a_stop_midway_costs_no_solved_frame(fast, predicted):
     next(results), next(results)
     alone = list(timeline.propagate())
     assert predicted == [1, 2, 3]
-    timeline.add(object=2, mask=LABELS[0] == 2)
+    timeline.add(frame=3, object=2, mask=LABELS[3] == 2)
     assert own_logits(timeline.propagate(), 1) == own_logits(alone, 1)
-    assert predicted == [1, 2, 3] * 2
+    assert predicted == [1, 2, 3, 2, 1, 0]
+
+
+def test_objects_that_start_together_never_share_a_pixel_and_a_correction_changes_only_its_own(fast, tmp_path):
+    # Two halves of one shape look alike, so each is drawn to the other.
+    halves = [(labels == 1) * (1 + (np.arange(341) > x)) for labels, ((x, _), _) in zip(LABELS, PLACES, strict=True)]
+    timeline = timeline_of(fast, IMAGES)
+    timeline.add(frame=3, mask=halves[3])
+    before = list(timeline.propagate())
+    for frame, result in enumerate(before):
+        assert np.count_nonzero(timeline.mask_of(1, frame) & timeline.mask_of(2, frame)) < 0.01 * result.mask.sum()
+    for frame in (1, 5):
+        timeline.add(frame=frame, object=1, mask=LABELS[frame] == 2)
+    after = list(timeline.propagate())
+    assert own_logits(after, 2) == own_logits(before, 2)
+
+    timeline.save(tmp_path / "prompts.json")
+    afresh = timeline_of(fast, IMAGES)
+    afresh.load(tmp_path / "prompts.json")
+    assert [each.logits.tobytes() for each in afresh.propagate(keep=False)] == [each.logits.tobytes() for each in after]
 
 
 def test_a_correction_reaches_back_to_where_the_track_went_wrong(fast, sam):

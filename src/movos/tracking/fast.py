@@ -74,6 +74,8 @@ class FastTracker(Tracker):
     confirm their own mistakes.
     """
 
+    needs_rivals = True
+
     def __init__(
         self,
         runtime: Runtime,

@@ -43,7 +43,7 @@ class Pass:
     """One object's masks on one side of a prompt. `step` solves the frame `upcoming`, until it `is_over`.
 
     A `rival` gives the masks that were there without this prompt, and the pass ends where those are as good. Beyond
-    `halfway`, another prompt is nearer.
+    `halfway`, another prompt is nearer. The passes of its `group` go in step with it, and compete for pixels.
     """
 
     def __init__(
@@ -60,6 +60,8 @@ class Pass:
         # Passes share one spool, as each spool is an open file.
         self._spool, self._name, self._was_with_rival = spool, object(), False
         self._erased_box: np.ndarray | None = None
+        self._latest: dict[int, ObjectMask] = {}
+        self.group: Sequence[Pass] = [self]
 
     @cached_property
     def _propagation(self) -> Propagation | None:
@@ -67,7 +69,7 @@ class Pass:
         return self._start()
 
     def get(self, index: int) -> ObjectMask | None:
-        if (mask := self._spool.get((self._name, index))) is None:
+        if (mask := self._latest.get(index) or self._spool.get((self._name, index))) is None:
             return None
         # A pass that has reached the other prompt without meeting its rival takes no more than it is sure of.
         has_reached_prompt = not self.is_over and math.isfinite(self._halfway)
@@ -75,19 +77,26 @@ class Pass:
         return None if is_contested and self._rival and _is_present(self._rival(index)) else mask
 
     def step(self, crops: Crops, keeps: bool = True) -> ObjectMask | None:
+        index, running = self.upcoming, [each for each in self.group if not each.is_over]
+        tracking = {each: each._propagation for each in running if each._propagation}
+        masks = dict(zip(tracking, Propagation.step_together(list(tracking.values()), crops), strict=True))
+        for each in running:
+            each._take(masks.get(each), crops.frame, keeps)
+        return self._latest.get(index)
+
+    def _take(self, mask: ObjectMask | None, frame: Frame, keeps: bool) -> None:
         rival = self._rival(self.upcoming) if self._rival else None
-        if self._propagation is None:
+        if mask is None:
             mask = self._erased(rival)
-        else:
-            mask = self._propagation.step(crops)
-            mask = None if self._rival and self._gives_way(mask, rival, crops.frame) else mask
+        elif self._rival and self._gives_way(mask, rival, frame):
+            mask = None
         if mask is None:
             self.is_over, self._propagation = True, None
-            return None
+            return
+        self._latest = {self.upcoming: mask}
         if keeps:
             self._spool[self._name, self.upcoming] = mask
         self.upcoming += self.direction
-        return mask
 
     def _erased(self, rival: ObjectMask | None) -> ObjectMask | None:
         """An empty mask, for as long as the rival stays on the thing that the prompt has taken away."""
@@ -154,19 +163,31 @@ class Solver:
     ) -> None:
         self._frames, self._tracking, self._mask_of, self._automatic = frames, tracking, mask_of, automatic
         objects = sorted({each.object_id for each in prompts} | ({MAIN_OBJECT} if automatic else set()))
-        in_crowd, known = len(objects) >= _CROWD, earlier._passes if earlier else {}
+        in_crowd, known = len(objects) >= _CROWD, dict(earlier._passes) if earlier else {}
         self._starter: _Starter = earlier._starter if earlier else _Starter(frames, tracking, mask_of)
         self._spool: Spool = earlier._spool if earlier else Spool()
-        self._passes: dict[Hashable, Pass] = {}
+        self._passes: dict[Hashable, list[Pass]] = {}
+
+        first_prompts = {each.object_id: each for each in reversed(prompts)}
+        if automatic:
+            first_prompts.pop(MAIN_OBJECT, None)
+        starters = [first_prompts[each] for each in sorted(first_prompts)] if tracking.tracker.needs_rivals else []
 
         def pass_from(prompt: Prompt, direction: int, stretch: _Stretch) -> Pass:
             other = stretch.prompt if direction < 0 else None
-            key = prompt, direction, other, in_crowd, stretch.automatic is None
-            rival = stretch.without_next_prompt if other else stretch.automatic
-            halfway = (prompt.frame + other.frame) / 2 if other else direction * math.inf
-            start = partial(self._starter.propagation_from, prompt, in_crowd)
-            self._passes[key] = known.get(key) or Pass(start, prompt.frame, direction, rival, halfway, self._spool)
-            return self._passes[key]
+            # A group's passes go on beyond their objects' corrections, which therefore change no other object.
+            is_grouped = prompt in starters and not other
+            group = tuple(each for each in starters if each.frame == prompt.frame) if is_grouped else (prompt,)
+            key = group, direction, other, in_crowd, stretch.automatic is None
+            if key not in known:
+                rival = stretch.without_next_prompt if other else stretch.automatic
+                halfway = (prompt.frame + other.frame) / 2 if other else direction * math.inf
+                starts = [partial(self._starter.propagation_from, each, in_crowd) for each in group]
+                known[key] = [Pass(start, prompt.frame, direction, rival, halfway, self._spool) for start in starts]
+                for each in known[key]:
+                    each.group = known[key]
+            self._passes[key] = known[key]
+            return known[key][group.index(prompt)]
 
         self._stretches: dict[int, list[_Stretch]] = {}
         for object_id in objects:

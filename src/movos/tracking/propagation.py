@@ -93,8 +93,19 @@ def merge_masks(frame: Frame, masks: Sequence[ObjectMask], has_ids: bool) -> Seg
     return frame.with_masks(logits, object_ids=object_ids, tracked=tuple(masks))
 
 
+class _Proposal(NamedTuple):
+    """An object's mask in a new frame, before it goes into the memory."""
+
+    crop: Crop
+    prediction: Prediction
+    mask: ObjectMask
+
+    def with_logits(self, logits: np.ndarray) -> "_Proposal":
+        return _Proposal(self.crop, replace(self.prediction, logits=logits), self.mask._replace(logits=logits))
+
+
 class Propagation:
-    """One pass after one object, from the first of `keyframes`. No other object has any effect on it.
+    """One pass after one object, from the first of `keyframes`.
 
     With an `identity`, what turns up after a loss or a cut counts only if that recognises it. `predictions` is all
     that the tracker gave in the latest frame.
@@ -131,31 +142,50 @@ class Propagation:
     ) -> ObjectMask:
         """The object in the next frame. It is looked for in `crop` first, if there is one at hand."""
         crops = frame if isinstance(frame, Crops) else Crops(frame, self.tracker)
+        return self._accept(self._propose(crops, choose, crop, may_widen), crops.frame)
+
+    @staticmethod
+    def step_together(propagations: Sequence["Propagation"], crops: Crops) -> list[ObjectMask]:
+        """Each object gives up what another claims more strongly, or it would learn its neighbour's looks."""
+        proposals = [each._propose(crops) for each in propagations]
+        masks = []
+        for propagation, own in zip(propagations, proposals, strict=True):
+            claims = [each.mask.resampled_to(own.mask) for each in proposals if each is not own]
+            logits = own.mask.logits - np.max(claims, axis=0).clip(min=0) if claims else own.mask.logits
+            masks.append(propagation._accept(own.with_logits(logits), crops.frame))
+        return masks
+
+    def _propose(
+        self, crops: Crops, choose: Choose = best_prediction, crop: Crop | None = None, may_widen: bool = True
+    ) -> _Proposal:
         index, shape = crops.frame.index, crops.frame.image.shape
 
-        def predict(crop: Crop) -> tuple[Prediction, ObjectMask]:
+        def predict(crop: Crop) -> _Proposal:
             self.predictions = self.tracker.predict(crop.features, self.bank, index)
             chosen = choose(self.predictions)
-            return chosen, ObjectMask(self.object_id, crop.region, chosen.logits, float(chosen.predicted_iou))
+            mask = ObjectMask(self.object_id, crop.region, chosen.logits, float(chosen.predicted_iou))
+            return _Proposal(crop, chosen, mask)
 
         if self.identity and self.identity.sees_cut(crops.glance):
             self._motion.update(None)
         expected = self._motion.expected()
         crop = crop or self._own_crops.get(index) or crops.around(expected, self.margin, self.in_crowd)
-        prediction, mask = predict(crop)
+        proposal = predict(crop)
 
         # An object that is lost, or that reaches the region's edge, gets a second try in a wider one.
-        box = mask.box()
+        box = proposal.mask.box()
         if may_widen and crop.region != whole(shape) and (box is None or is_cut_off(box, crop.region, shape)):
             wider = box if box is None or expected is None else union([box, expected])
-            crop = crops.around(wider, _SECOND_TRY_WIDENING * self.margin, self.in_crowd)
-            prediction, mask = predict(crop)
+            proposal = predict(crops.around(wider, _SECOND_TRY_WIDENING * self.margin, self.in_crowd))
+        return proposal
 
-        if self.identity and not self.identity.accepts(mask, crops.frame):
+    def _accept(self, proposal: _Proposal, frame: Frame) -> ObjectMask:
+        crop, prediction, mask = proposal
+        if self.identity and not self.identity.accepts(mask, frame):
             prediction = replace(prediction, logits=np.full_like(prediction.logits, ABSENT), predicted_iou=0.0)
             mask = mask._replace(logits=prediction.logits, confidence=0.0)
         if (memory := self.tracker.memorise_prediction(crop.features, prediction)) is not None:
-            self.bank.recent.appendleft(Memory(index, memory))
+            self.bank.recent.appendleft(Memory(frame.index, memory))
         self._motion.update(mask.box())
         return mask
 

@@ -117,8 +117,9 @@ class Timeline:
         earlier = self.prompts, self.is_automatic
         try:
             for prompt in prompts:
-                prompt = self._completed(prompt)
-                self.prompts = [each for each in self.prompts if not _is_same_place(each, prompt)] + [prompt]
+                # It takes the place of the one that it replaces, as each object's first prompt counts apart.
+                by_place = {(each.frame, each.object_id): each for each in (*self.prompts, self._completed(prompt))}
+                self.prompts = list(by_place.values())
         except BaseException:
             self.prompts, self.is_automatic = earlier
             raise
