@@ -9,7 +9,7 @@ export MOVOS_TRAINED=$out/trained
 
 case $scale in
 paper) train_scale=() test_scale=() ;;
-small) train_scale=(+scale=small) test_scale=(stride=4) BENCHMARKS=${BENCHMARKS:-davis16} ;;
+small) train_scale=(+scale=small) test_scale=(stride="${small_stride:-10}") BENCHMARKS=${BENCHMARKS:-davis16} ;;
 *) echo "SCALE is paper or small, not $scale." >&2 && exit 2 ;;
 esac
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # What each part of the tracker adds: each row leaves one out. It uses training videos that the network has not seen.
+small_stride=4
 source "$(dirname "$0")/common.sh"
 network=("${arguments[@]}")
 if ! $given; then

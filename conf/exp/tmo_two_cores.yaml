@@ -33,4 +33,4 @@ trainer:
   max_steps: 1100
   save_every: 550
 inference:
-  size: 384  # On the held-out sequences, it scores 5 points more than the size that it trains at.
+  size: 448  # On the held-out sequences, it scores 6.6 more than the size that it trains at.

@@ -128,6 +128,14 @@ def test_a_sweep_of_format_1_keeps_the_crf_and_the_fine_tuning_that_it_started_w
     assert (optimisation.optimizer.lr, optimisation.loss._target_) == (5e-4, "movos.cross_entropy_and_iou")
 
 
+def test_a_sweep_of_format_1_keeps_the_small_scale_that_it_started_with(tmp_path):
+    config = migrated(config_of("train", "+exp=tmo_rn101", "+scale=small"))
+    restore_defaults(config, tmp_path, RunRecord("train", {"exp": "tmo_rn101", "scale": "small"}, ".", 0), None, "auto")
+    optimisation = config.optimisation
+    assert (config.backbone.name, config.inference.size, optimisation.rates) == ("resnet18.a1_in1k", 128, {})
+    assert (optimisation.optimizer._target_, optimisation.optimizer.lr) == ("torch.optim.Adam", 2e-4)
+
+
 def test_the_papers_recipe():
     config = config_of("train", "+exp=tmo_rn101")
     assert (config.backbone.name, config.size, config.data.batch_size) == ("resnet101.tv_in1k", 384, 16)

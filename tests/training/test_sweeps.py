@@ -236,6 +236,7 @@ def test_a_tables_script_trains_tests_and_prints(tmp_path):
         "data.stills.count=1",
         "backbone.pretrained=false",
         "trainer.max_steps=0",
+        "inference.size=64",
     ]
     settings = {
         "SCALE": "small",

@@ -27,6 +27,15 @@ _FINETUNE_OF_FORMAT_1 = {
     "optimisation.loss._target_": ("movos.cross_entropy_iou_and_lines", "movos.cross_entropy_and_iou"),
     "optimisation.optimizer.lr": (2e-3, 5e-4),
 }
+_SMALL_SCALE_OF_FORMAT_1 = {
+    "size": (192, 128),
+    "inference.size": (352, "${size}"),
+    "optimisation.optimizer._target_": ("movos.Muon", "torch.optim.Adam"),
+    "optimisation.optimizer.lr": (3e-4, 2e-4),
+    "optimisation.loss._target_": ("movos.cross_entropy_and_iou", "movos.cross_entropy"),
+    "optimisation.warm_up": (0.03, 0.05),
+    "optimisation.cool_down": (0.6, 0.5),
+}
 
 
 def stored_config(folder: Path) -> DictConfig:
@@ -76,6 +85,11 @@ def restore_defaults(config: DictConfig, folder: Path, record: RunRecord, flow: 
     earlier = dict(_METHODS_OF_FORMAT_1)
     if OmegaConf.select(config, "optimisation.loss._target_") == "movos.cross_entropy_iou_and_lines":
         earlier |= _FINETUNE_OF_FORMAT_1
+    if record.overrides.get("scale") == "small":
+        earlier |= _SMALL_SCALE_OF_FORMAT_1
+        config.optimisation.rates = {}
+        if "backbone" not in record.overrides:
+            earlier["backbone.name"] = "dinov2_s", "resnet18.a1_in1k"
     for key, (today, then) in earlier.items():
         if key not in record.overrides and OmegaConf.select(config, key) == today:
             OmegaConf.update(config, key, then)
