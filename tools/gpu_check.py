@@ -31,7 +31,7 @@ from movos.flow.estimators import Dis, Raft
 from movos.flow.raft import SINTEL
 from movos.imaging import resize
 from movos.io.images import read_image
-from movos.models import embedding, guide, rgmp, sam2
+from movos.models import embedding, guide, matting_guide, rgmp, sam2
 from movos.models.fast import FastNetwork
 from movos.models.hub import pretrained_file
 from movos.models.network import Network, OnImages
@@ -63,7 +63,7 @@ NETWORKS: dict[str, tuple[Callable[[bool], Network], str | None]] = {
     "deeplab_embedding": (partial(embedding.DeepLabEmbedding, "resnet101.tv_in1k"), None),
     "rgmp": (partial(rgmp.Rgmp, "resnet50.tv_in1k"), None),
 }
-PARTS = [*NETWORKS, "sam", "raft"]
+PARTS = [*NETWORKS, "sam", "raft", "matting"]
 Arrays = Sequence[np.ndarray]
 
 
@@ -102,6 +102,8 @@ class Check:
             self._sam()
         elif name == "raft":
             self._raft()
+        elif name == "matting":
+            self._matting()
         else:
             network = _network(name)
             self._inference(name, copy.deepcopy(network))
@@ -127,6 +129,13 @@ class Check:
             self._compare(name, OnImages(network), [upright[:1], turned[:1]])
         else:
             self._compare(name, OnImages(network, OutputSelection()), [upright[:2], turned[:2]])
+
+    def _matting(self) -> None:
+        calls = []
+        for image, mask in zip(self.sample.images, self.sample.masks, strict=True):
+            distance = matting_guide.signed_distance(mask)
+            calls.append((distance[None, None], image[None], matting_guide.side_colours(image, distance)[None]))
+        self._compare("matting", OnImages(open_model("matting").build(), features=1), calls, ["float32"])
 
     def _sam(self) -> None:
         size = min(672, 2 * self.size)
@@ -158,12 +167,14 @@ class Check:
             [(*each, pointers, ages, bias, *stacked) for each in features],
         )
 
-    def _compare(self, name: str, module: nn.Module, calls: Sequence[Arrays]) -> list[list[np.ndarray]]:
+    def _compare(
+        self, name: str, module: nn.Module, calls: Sequence[Arrays], precisions: Sequence[str] = ()
+    ) -> list[list[np.ndarray]]:
         """Returns the CPU's outputs for each call."""
         program = Program(partial(copy.deepcopy, module))
         reference = Runtime("cpu", "float32", "torch").load(program)
         expected = [reference(*inputs) for inputs in calls]
-        for engine, precision in product(self.engines, self.precisions):
+        for engine, precision in product(self.engines, precisions or self.precisions):
             run = Runtime(str(self.device), precision, engine).load(program)
             found = [run(*inputs) for inputs in calls]
             pairs = (pair for both in zip(found, expected, strict=True) for pair in zip(*both, strict=True))

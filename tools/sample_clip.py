@@ -12,7 +12,7 @@ from movos.io.video_writer import write_video
 
 def write_sample_clip(path: Path, frames: int = 48, height: int = 360) -> None:
     source = open_source(image for image, _ in draw_scene(frames, height, np.random.default_rng(0)))
-    write_video(path, source, source.frames, alpha=False)
+    write_video(path, source, source.frames)
 
 
 if __name__ == "__main__":

@@ -8,12 +8,13 @@ from movos.parts import PUBLIC_NAMES
 
 if TYPE_CHECKING:
     from movos.api import Segmenter
+    from movos.methods.matting import Matting
     from movos.sweeps.rows import read_sweep
     from movos.tracking.doubts import Doubts
     from movos.tracking.timeline import Timeline
     from movos.types import SegmentedFrame
 
-__all__ = ["Doubts", "MovosError", "SegmentedFrame", "Segmenter", "Timeline", "read_sweep"]
+__all__ = ["Doubts", "Matting", "MovosError", "SegmentedFrame", "Segmenter", "Timeline", "read_sweep"]
 
 
 def __getattr__(name: str) -> Any:

@@ -14,6 +14,7 @@ from movos.io.frame_store import FrameStore
 from movos.io.given_mask import MaskLike, marked_frame, read_given_mask
 from movos.io.sources import open_source
 from movos.io.times import Time, part_of
+from movos.methods.matting import Matting
 from movos.models.weights import weights_path
 from movos.pipeline import Pipeline, check_method, load_model
 from movos.tracking.drawing import Drawer
@@ -68,6 +69,7 @@ class Segmenter:
             raise MovosError(f"There is no config folder at {self._config_dir}. Check the path.")
 
         self._device, self._preset = str(device), preset
+        self._matting = Matting(device=self._device, engine=engine)
         self._base = MethodConfig(str(weights or "fast"), precision=precision, engine=engine)
         choices = {"protocol": None if protocol == "selection" else protocol, "crf": crf}
         self._overrides = [f"{group}={name}" for group, name in choices.items() if name] + overrides
@@ -114,14 +116,15 @@ class Segmenter:
             prompts = read_given_mask(mask).prompts(operator.index(mask_frame))
         elif mask_frame is not None:
             raise MovosError("A mask's frame was named, but no mask. Give the mask too.")
-        timeline = Timeline(FrameStore(source), _EitherPipeline(self))
+        timeline = Timeline(FrameStore(source), _EitherPipeline(self), self._matting)
         timeline.extend(prompts)
         return timeline.propagate(keep=False)
 
     def open(self, source: Video, start: Time | None = None, end: Time | None = None) -> Timeline:
         """A timeline of the video, which takes prompts on any frames, and can be propagated again and again."""
         source = part_of(open_source(source), start, end)
-        return Timeline(FrameStore(source, keeps_all=source.frames_from is None), _EitherPipeline(self))
+        frames = FrameStore(source, keeps_all=source.frames_from is None)
+        return Timeline(frames, _EitherPipeline(self), self._matting)
 
     @cached_property
     def _automatic(self) -> Pipeline:

@@ -106,6 +106,23 @@ class Converter:
         return self.reformatters[pixels].reformat(frame, self.width, self.height, pixels, **options).to_ndarray()
 
 
+def from_screen(image: np.ndarray, colours: Colours) -> np.ndarray:
+    """From uint8 RGB in BT.709, to the uint16 values that look the same in a video's own `colours`."""
+    signal = image * np.uint16(257)
+    if not colours.suit_any_screen:
+        to_light, to_screen = _tables(colours.transfer)
+        # White stays paper white, where `shown` has room for highlights.
+        light_of = np.searchsorted(to_screen, np.arange(256)).clip(max=_WHITE).astype(np.uint16)
+        light = cv2.transform(light_of[image], np.linalg.inv(_TO_BT709.get(colours.primaries, np.eye(3))))
+        signal = (
+            np.searchsorted(to_light, np.arange(2**16))
+            .clip(max=2**16 - 1)
+            .astype(np.uint16)
+            .take(np.asarray(light, int))
+        )
+    return signal if colours.matrix == RGB else to_ycbcr(signal, colours.matrix)
+
+
 def over_black(image: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     """What is transparent may still hold colours, which nobody was meant to see."""
     return cv2.multiply(image, cv2.merge([alpha] * 3), scale=1 / 255)

@@ -40,6 +40,8 @@ class Pipeline:
 
     def __init__(self, config: MethodConfig, device: str = "auto", model: Model | None = None) -> None:
         self.config, self.model = config, model or load_model(config)
+        if self.model.role == "matting":
+            raise MovosError("Matting weights find no objects, and have no benchmark. Use them with --matting.")
         self.runtime = Runtime(device, config.precision, config.engine)
         self.protocol = build_part(config.protocol, "protocol", InferenceProtocol)
         self.tracking = config.split_tracker()[0] if config.tracker else None

@@ -1,11 +1,11 @@
-"""Drawing masks: as ids in colour, as an overlay, or as the alpha of a cut-out."""
+"""Drawing masks: as ids in colour, or as an overlay."""
 
 import cv2
 import numpy as np
 
 from movos.imaging import bounding_box, region_around
 
-STYLES = ("masks", "soft", "overlay", "cutout")
+STYLES = ("masks", "soft", "overlay", "cutout", "matte")
 VOID = 255
 _BITS = (np.arange(256)[:, None] >> np.arange(9) & 1).reshape(256, 3, 3)
 # The colours of ids in DAVIS 2017 and Pascal VOC. An id's bits go to red, green and blue in turn, top bit first.
@@ -20,20 +20,6 @@ def overlay(image: np.ndarray, labels: np.ndarray, ids: list[int], in_palette: b
         tint = PALETTE[each] * (255 / PALETTE[each].max()) if in_palette else _LONE_TINT
         _mark(image, labels == each, tint)
     return image
-
-
-def cut_out(
-    colours: np.ndarray, logits: np.ndarray, source_alpha: np.ndarray | None, black: tuple[int, int, int] = (0, 0, 0)
-) -> np.ndarray:
-    """A frame's uint8 or uint16 `colours`, with a fourth channel of alpha."""
-    # Steeper than the probability, so that the object is solid and only its edge is soft.
-    alpha = cv2.convertScaleAbs((0.5 + logits / 3).clip(0, 1), alpha=255)
-    if source_alpha is not None:
-        alpha = np.minimum(alpha, source_alpha)
-    # Fully transparent pixels are blanked, or the file would still hold the background that it seems to drop.
-    blanks = [np.full(alpha.shape, level, colours.dtype) for level in black]
-    planes = [cv2.copyTo(plane, alpha, blank) for plane, blank in zip(cv2.split(colours), blanks, strict=True)]
-    return cv2.merge([*planes, alpha if colours.dtype == np.uint8 else alpha * np.uint16(257)])
 
 
 def _mark(image: np.ndarray, mask: np.ndarray, tint: np.ndarray) -> None:

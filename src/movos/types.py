@@ -1,7 +1,7 @@
 """What goes from the decoder, through a method, to the writer."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
@@ -11,9 +11,10 @@ import cv2
 import numpy as np
 
 from movos.colours import SCREEN, Colours
+from movos.compositing import OPAQUE, Matte, foreground, to_8_bits, with_alpha
 from movos.errors import MovosError
 from movos.imaging import Region, bounding_box, corners_of, expected_iou, limit_side, sigmoid, whole
-from movos.rendering import PALETTE, STYLES, cut_out, overlay
+from movos.rendering import PALETTE, STYLES, overlay
 
 # For frames that come with no timing. It is the rate of DAVIS.
 DEFAULT_RATE = Fraction(24)
@@ -43,6 +44,10 @@ class Frame:
     colours: Colours = SCREEN
     flow: np.ndarray | None = None
     flow_fields: dict[object, np.ndarray] = field(default_factory=dict, repr=False)
+
+    def unmultiplied(self) -> np.ndarray:
+        """The image with its own colours where it is partly transparent, and not as they look over black."""
+        return self.image if self.alpha is None else cv2.divide(self.image, cv2.merge([self.alpha] * 3), scale=255)
 
     def without_masks(self) -> "Frame":
         return Frame(**{each.name: getattr(self, each.name) for each in fields(Frame)})
@@ -92,6 +97,7 @@ class SegmentedFrame(Frame):
         object_ids: (H, W) uint8, the likeliest object of each pixel. None for a lone object that was given no id.
         confidence, selected: from output selection, the confidence with `flow` and with `image`, and which was taken.
         tracked: what a tracker gave for each object, before they were merged.
+        matting: what computes `matte`. With none, that is the mask.
     """
 
     logits: np.ndarray
@@ -99,6 +105,7 @@ class SegmentedFrame(Frame):
     confidence: dict[str, float] = field(default_factory=dict)
     selected: str | None = None
     tracked: tuple[ObjectMask, ...] = field(default=(), repr=False)
+    matting: Callable[["SegmentedFrame"], Matte] | None = field(default=None, repr=False)
 
     @cached_property
     def mask(self) -> np.ndarray:
@@ -132,6 +139,14 @@ class SegmentedFrame(Frame):
         """(H, W) float32 in [0, 1]."""
         return sigmoid(self.logits)
 
+    @cached_property
+    def matte(self) -> Matte:
+        return self.matting(self) if self.matting else Matte(*[self.mask * np.uint16(OPAQUE)] * 2)
+
+    def only(self, object_id: int) -> "SegmentedFrame":
+        """The same frame without the other objects."""
+        return replace(self, logits=np.where(self.mask & (self.labels != object_id), ABSENT, self.logits))
+
     def render(self, style: str = "overlay") -> np.ndarray:
         """The uint8 image of `movos segment --as STYLE`: RGBA for a cut-out, RGB for an overlay or ids, else grey."""
         has_ids = self.object_ids is not None
@@ -143,10 +158,9 @@ class SegmentedFrame(Frame):
             case "overlay":
                 return overlay(self.image, self.labels, self.ids, has_ids)
             case "cutout":
-                colours = self.image
-                if self.alpha is not None:
-                    colours = cv2.divide(colours, cv2.merge([self.alpha] * 3), scale=255)
-                return cut_out(colours, self.logits, self.alpha)
+                return with_alpha(foreground(self.unmultiplied(), self.matte), self.matte.alpha)
+            case "matte":
+                return to_8_bits(self.matte.alpha)
         raise MovosError(f"Unknown style {style!r}. Choose from {', '.join(STYLES)}.")
 
 

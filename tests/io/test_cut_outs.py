@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageCms
 from support import make_video, save, save_all, scene
 
-from movos import Segmenter
+from movos import Matting
 from movos.io.images import encode_image
 from movos.io.outputs import Output
 from movos.io.sources import open_source
@@ -53,9 +53,10 @@ def test_hidden_pixels_stay_hidden(name, cut_out, tmp_path):
         assert name.endswith("gif") or result.alpha[:, 83:87].max() <= 132
 
 
-def test_what_is_half_transparent_keeps_its_colour(demo_weights):
-    frames = Segmenter(weights=demo_weights, engine="torch").segment(map(Image.fromarray, TRANSPARENT))
-    rendered = np.array([frame.render("cutout") for frame in frames])
+def test_what_is_half_transparent_keeps_its_colour():
+    frames, everything = open_source(map(Image.fromarray, TRANSPARENT)).frames, np.full((128, 170), 9, np.float32)
+    results = Matting(engine="torch").stream(frame.with_masks(everything) for frame in frames)
+    rendered = np.array([each.render("cutout") for each in results])
     assert (rendered[..., 3] <= ALPHA).all()
     assert (faint := rendered[..., 3] == 128).sum() > 100
     assert np.abs(rendered[faint, :3] - np.array(IMAGES, int)[faint]).max() <= 1

@@ -115,7 +115,7 @@ def test_a_parts_sound_starts_and_ends_with_its_frames(suffix, tmp_path):
         output.mux([*audio.encode(frame), *audio.encode(None)])
 
     part = part_of(open_source(tmp_path / "a.mp4"), "2.79", "3.99")
-    write_video(result := tmp_path / f"out{suffix}", part, part.frames, alpha=False)
+    write_video(result := tmp_path / f"out{suffix}", part, part.frames)
     assert [each.time for each in open_source(result).frames] == pytest.approx(np.arange(30) / 25, abs=0.008)
     with av.open(str(result)) as container:
         sound = np.concatenate([frame.to_ndarray()[0] for frame in container.decode(audio=0)])

@@ -11,7 +11,7 @@ IMAGES = scene(5, 48)[0] * 5
 
 def converted(path, suffix):
     source = open_source(path)
-    write_video(output := path.with_name(f"out{suffix}"), source, source.frames, alpha=False)
+    write_video(output := path.with_name(f"out{suffix}"), source, source.frames)
     return output
 
 

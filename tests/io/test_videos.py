@@ -51,7 +51,7 @@ def test_anamorphic_video_has_its_shown_size(tmp_path):
 def test_timing_colour_and_sound_survive(name, sound, output, tmp_path):
     times = [0, 40, 80, 200, 240, 600, 640, 1000]
     source = open_source(make_video(tmp_path / name, IMAGES, times, sound))
-    write_video(tmp_path / output, source, source.frames, alpha=False)
+    write_video(tmp_path / output, source, source.frames)
     frames = list(open_source(tmp_path / output).frames)
     assert [float(frame.time - frames[0].time) * 1000 for frame in frames] == pytest.approx(times, abs=1.5)
     assert difference([frame.image for frame in frames], IMAGES) < 5
@@ -76,7 +76,7 @@ def test_alpha_is_real(name, decoder, tmp_path):
     source = open_source(IMAGES)
     alphas = [mask.astype(np.uint8) * 255 for mask in MASKS]
     frames = [replace(f, image=np.dstack([f.image, alpha])) for f, alpha in zip(source.frames, alphas, strict=True)]
-    write_video(tmp_path / name, source, frames, alpha=True)
+    write_video(tmp_path / name, source, frames, "cutout")
     # FFmpeg's own VP9 decoder drops the alpha that libvpx and browsers read.
     codec = av.CodecContext.create(decoder, "r")
     with av.open(str(tmp_path / name)) as container:
@@ -87,10 +87,10 @@ def test_alpha_is_real(name, decoder, tmp_path):
 
 def test_odd_sides_and_a_failure_that_leaves_the_old_file(tmp_path):
     source = open_source([image[:95, :127] for image in IMAGES])
-    write_video(tmp_path / "out.mp4", source, source.frames, alpha=False)
+    write_video(tmp_path / "out.mp4", source, source.frames)
     source = open_source([*IMAGES, IMAGES[0][:50]])
     with pytest.raises(MovosError, match="another size"):
-        write_video(tmp_path / "out.mp4", source, source.frames, alpha=False)
+        write_video(tmp_path / "out.mp4", source, source.frames)
     assert [path.name for path in tmp_path.iterdir()] == ["out.mp4"]
     assert np.shape(images_of(tmp_path / "out.mp4")) == (8, 96, 128, 3)
 
@@ -110,7 +110,7 @@ def test_bad_sources(tmp_path):
 
 def test_a_cut_off_download_is_an_error_and_not_a_shorter_video(tmp_path):
     source = open_source(IMAGES * 5)
-    write_video(tmp_path / "whole.mp4", source, source.frames, alpha=False)
+    write_video(tmp_path / "whole.mp4", source, source.frames)
     data = (tmp_path / "whole.mp4").read_bytes()
     (tmp_path / "half.mp4").write_bytes(data[: len(data) // 2])
     with pytest.raises(MovosError, match=r"is cut off"):
@@ -190,7 +190,7 @@ def test_a_cut_out_keeps_the_timecode(tmp_path):
     path = make_video(tmp_path / "a.mov", IMAGES, prepare=lambda video: video.metadata.update(timecode="01:02:03:04"))
     source = open_source(path)
     frames = (replace(frame, image=np.dstack([frame.image, frame.image[..., 0]])) for frame in source.frames)
-    write_video(tmp_path / "cut.mov", source, frames, alpha=True)
+    write_video(tmp_path / "cut.mov", source, frames, "cutout")
     with av.open(str(tmp_path / "cut.mov")) as container:
         assert container.streams.video[0].metadata["timecode"] == "01:02:03:04"
 
@@ -199,7 +199,7 @@ def test_sound_with_no_decoder_is_left_out_with_a_warning(tmp_path, caplog):
     path = make_video(tmp_path / "a.mov", IMAGES, sound="alac")
     path.write_bytes(path.read_bytes().replace(b"alac", b"zzzz"))
     source = open_source(path)
-    assert write_video(tmp_path / "out.mp4", source, source.frames, alpha=False) == len(IMAGES)
+    assert write_video(tmp_path / "out.mp4", source, source.frames) == len(IMAGES)
     assert "no decoder for the sound" in caplog.text
 
 
@@ -209,7 +209,7 @@ def test_damaged_sound_does_not_cost_the_video(tmp_path):
         packet = bytes(list(container.demux(audio=0))[5])
     path.write_bytes(path.read_bytes().replace(packet, b"\xff" * len(packet)))
     source = open_source(path)
-    write_video(tmp_path / "out.webm", source, source.frames, alpha=False)
+    write_video(tmp_path / "out.webm", source, source.frames)
     with av.open(str(tmp_path / "out.webm")) as container:
         assert list(container.decode(audio=0))[-1].time > 0.25
 

@@ -12,7 +12,18 @@ from tools.bench.suite import Suite
 from tools.sample_clip import write_sample_clip
 
 _DEFAULT_PARTS = ("segment", "start", "networks")
-PARTS = (*_DEFAULT_PARTS, "tracking", "clicks", "training", "scoring", "sizes", "interfaces", "best", "scaling")
+PARTS = (
+    *_DEFAULT_PARTS,
+    "tracking",
+    "clicks",
+    "matting",
+    "training",
+    "scoring",
+    "sizes",
+    "interfaces",
+    "best",
+    "scaling",
+)
 
 
 def main() -> None:

@@ -27,7 +27,7 @@ def scaling_jobs(clip: Path, frames: int, device: str, folder: Path) -> Iterator
         # Back and forth, so that a longer video has no cuts.
         looped = islice(cycle(images + images[-2:0:-1]), count)
         source = open_source(cv2.resize(image, None, fx=zoom, fy=zoom) for image in looped)
-        write_video(folder / f"{name}.mp4", source, source.frames, alpha=False)
+        write_video(folder / f"{name}.mp4", source, source.frames)
 
     def arguments(method: str, job: str) -> list[object]:
         if method == "score":

@@ -45,10 +45,10 @@ class Suite:
         yield from self._against("segment, fast, to an overlay video", self._segment(self.clip, "out.mp4"))
 
     def tracking(self) -> Iterator[str]:
-        times = tasks.time_fast_paths(self.clip, self.frames, self.folder / "tracking", self.device)
-        baseline = next(iter(times.values()))
-        for name, milliseconds in times.items():
-            yield f"{milliseconds:9.1f} ms {baseline / milliseconds:6.2f}x {'':9}  {name}"
+        return _against_the_first(tasks.time_fast_paths(self.clip, self.frames, self.folder / "tracking", self.device))
+
+    def matting(self) -> Iterator[str]:
+        return _against_the_first(tasks.time_matting(self.clip, self.frames, self.device))
 
     def clicks(self) -> Iterator[str]:
         peer, ours = _baseline("clicks", self.clip, self.device), tasks.time_clicks(self.clip, self.device)
@@ -96,7 +96,7 @@ class Suite:
             enlarged = (
                 replace(each, image=cv2.resize(each.image, (height * 16 // 9, height))) for each in source.frames
             )
-            write_video(path, source, enlarged, alpha=False)
+            write_video(path, source, enlarged)
             for name, output in (("masks", "masks"), ("an overlay video", "out.mp4")):
                 yield from self._against(f"segment, fast, {height}p to {name}", self._segment(path, output, runs=1))
 
@@ -140,6 +140,12 @@ class Suite:
                 f"baseline: {BACKBONES[backbone]} with selection, network alone", self._baselines[backbone]
             )
         yield report_line(title, ours, self._baselines[backbone])
+
+
+def _against_the_first(times: dict[str, float]) -> Iterator[str]:
+    baseline = next(iter(times.values()))
+    for name, milliseconds in times.items():
+        yield f"{milliseconds:9.1f} ms {baseline / milliseconds:6.2f}x {'':9}  {name}"
 
 
 def _baseline(name: str, *arguments: Any) -> Any:

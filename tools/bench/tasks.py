@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -24,8 +24,10 @@ from movos.flow.estimators import Dis
 from movos.io.frame_store import FrameStore
 from movos.io.outputs import Output
 from movos.io.sources import open_source
+from movos.methods.matting import Matting
 from movos.methods.tmo import with_flow
 from movos.models.weights import Model
+from movos.parallel import ordered_map
 from movos.pipeline import Pipeline
 from movos.types import Frame, SegmentedFrame, Source
 from tools.bench.timing import milliseconds_each
@@ -51,7 +53,7 @@ def time_segment(path: Path, count: int, output: Path, options: dict[str, Any], 
 
 
 def time_fast_paths(path: Path, count: int, output: Path, device: str) -> dict[str, float]:
-    """The network on every frame, and the two paths that track. They take turns, so that a busy spell slows all."""
+    """The network on every frame, and the two paths that track."""
     alone, fast = (Segmenter("fast", device=device, overrides=each) for each in (["tracker=none"], []))
     first_mask = next((each for each in alone.segment(first_frames(path, count)) if each.ids), None)
     paths = {"the network on every frame": alone.segment, "the default": fast.segment}
@@ -62,12 +64,7 @@ def time_fast_paths(path: Path, count: int, output: Path, device: str) -> dict[s
         source = first_frames(path, count)
         return Output(source, output).write(segment(source))
 
-    for segment in paths.values():
-        work(segment)
-    turns = [
-        [milliseconds_each(partial(work, each), 1, warm_up=lambda: None) for each in paths.values()] for _ in "123"
-    ]
-    return dict(zip(paths, map(median, zip(*turns, strict=True)), strict=True))
+    return _in_turns({name: partial(work, segment) for name, segment in paths.items()})
 
 
 def time_clicks(path: Path, device: str) -> tuple[float, float]:
@@ -88,6 +85,27 @@ def time_clicks(path: Path, device: str) -> tuple[float, float]:
         raise MovosError(f"The first frames of {path} show no object to click on.")
     firsts, further = zip(*times[1:], strict=True)  # The first frame loads the networks.
     return median(firsts), median(further)
+
+
+def time_matting(path: Path, count: int, device: str) -> dict[str, float]:
+    """From solved 1080p frames to RGBA in memory, on the threads that an output uses."""
+    matting, frames = Matting(device=device), []
+    for result in Segmenter(device=device).segment(first_frames(path, count)):
+        image, logits = (cv2.resize(each, (1920, 1080)) for each in (result.image, result.logits))
+        frames.append(Frame(image).with_masks(logits))
+
+    def work(results: Callable[[Iterator[SegmentedFrame]], Iterator[SegmentedFrame]]) -> int:
+        return sum(1 for _ in ordered_map(lambda each: each.render("cutout"), results(map(replace, frames)), 2))
+
+    return _in_turns({"a cut-out by the mask": partial(work, iter), "with matting": partial(work, matting.stream)})
+
+
+def _in_turns(works: dict[str, Callable[[], int]]) -> dict[str, float]:
+    """Medians of three turns, so that a busy spell slows all alike."""
+    for work in works.values():
+        work()
+    turns = [[milliseconds_each(each, 1, warm_up=lambda: None) for each in works.values()] for _ in range(3)]
+    return dict(zip(works, map(median, zip(*turns, strict=True)), strict=True))
 
 
 def time_stages(path: Path, count: int, output: Path, device: str) -> dict[str, float]:

@@ -15,6 +15,7 @@ from movos.errors import MovosError, printable
 
 COMMANDS = {
     "segment": "find the main object in a video, a folder of frames or an image",
+    "render": "make any output from stored or corrected masks",
     "score": "score a folder of masks against the ground truth",
     "train": "train a network (Hydra overrides, such as +exp=tmo_mitb1)",
     "eval": "score weights on a benchmark (Hydra overrides, such as weights=W protocol=flow)",
@@ -37,7 +38,7 @@ def main() -> None:
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="see `movos COMMAND --help`")
     command = parser.parse_args(sys.argv[1:2]).command
     del sys.argv[1]
-    if command == "segment":
+    if command in {"segment", "render"}:
         # As Ctrl-C does, a plain kill then removes the unfinished file.
         signal.signal(signal.SIGTERM, _interrupt)
         if signal.getsignal(signal.SIGINT) is signal.default_int_handler:

@@ -2,6 +2,7 @@
 
 import io
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -25,13 +26,13 @@ def write_result(
     style: str = "masks",
     profile: bytes | None = None,
     overwrite: bool = True,
-    rendered: np.ndarray | None = None,
+    render: Callable[[], np.ndarray] | None = None,
 ) -> None:
-    """A PNG or a JPEG, by the suffix. `profile` is an ICC profile, and `rendered` the image if it is made already."""
+    """A PNG or a JPEG, by the suffix. `profile` is an ICC profile, and `render` replaces the result's own."""
     if style == "masks" and result.object_ids is not None and path.suffix.lower() == ".png":
         pixels, palette = result.labels, PALETTE.tobytes()
     else:
-        pixels, palette = result.render(style) if rendered is None else rendered, None
+        pixels, palette = render() if render else result.render(style), None
     text = PngInfo()
     for key, value in (("comment", SIGNATURE), (STYLE, style), (_SEAL, _seal(path, pixels))):
         text.add_text(key, value)

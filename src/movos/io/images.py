@@ -105,13 +105,15 @@ def colour_profile(path: Path) -> bytes | None:
         return image.info.get("icc_profile") if image.mode in {"RGB", "RGBA", "P"} else None
 
 
-def to_srgb(image: np.ndarray, profile: bytes | None) -> np.ndarray | None:
-    """A uint8 RGB or RGBA image in the profile's colours, in those of sRGB. None if it is in them already."""
+def to_srgb(image: np.ndarray, profile: bytes | None, backwards: bool = False) -> np.ndarray | None:
+    """A uint8 RGB or RGBA image in the profile's colours, in those of sRGB, or `backwards`. None if they are the same."""
     try:
         own = ImageCms.getOpenProfile(io.BytesIO(profile)) if profile else None
         if own is None or "sRGB" in ImageCms.getProfileDescription(own):
             return None
-        return np.asarray(ImageCms.profileToProfile(Image.fromarray(image), own, ImageCms.createProfile("sRGB")))
+        srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB"))
+        before, after = (srgb, own) if backwards else (own, srgb)
+        return np.asarray(ImageCms.profileToProfile(Image.fromarray(image), before, after))
     except ImageCms.PyCMSError:  # Viewers pass over a damaged profile too.
         return None
 

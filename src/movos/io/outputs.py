@@ -2,20 +2,21 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from itertools import chain, repeat
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from movos.colours import RGB, from_ycbcr
 from movos.errors import MovosError
 from movos.files import fingerprint, list_files, suffixes
 from movos.io import images
+from movos.io.backgrounds import Background
 from movos.io.image_writer import is_signed, is_untouched_result, write_result
-from movos.io.video_writer import ALPHA_ENCODINGS, ENCODINGS, write_video
+from movos.io.layers import Layers
+from movos.io.video_writer import ENCODINGS, ENCODINGS_OF, write_video
 from movos.parallel import ordered_map
-from movos.rendering import cut_out
 from movos.types import Frame, SegmentedFrame, Source
 
 _WORKERS = 2
@@ -27,8 +28,6 @@ _FILE_SUFFIXES = images.IMAGE_SUFFIXES.union(
     suffixes("apng svg pdf html txt csv tsv json jsonl xml yaml yml xlsx parquet zip tar tgz gz 7z wav mp3"),
     suffixes("npy npz pkl pt pth mat h5 hdf5 nii onnx safetensors"),
 )
-# A result, and its frame in the file's own depth and colours where the output can hold those.
-_Pair = tuple[SegmentedFrame, Frame | None]
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,7 @@ class Output:
     chosen_style: str | None = None
     overwrite: bool = True
     is_folder: bool = False
+    background: Background | None = None
 
     @property
     def suffix(self) -> str:
@@ -49,6 +49,8 @@ class Output:
 
     @property
     def style(self) -> str:
+        if self.background:
+            return "cutout"
         return self.chosen_style or ("overlay" if self.suffix in ENCODINGS else "masks")
 
     @property
@@ -72,8 +74,13 @@ class Output:
         if self.suffix and self.suffix not in {*ENCODINGS, *_IMAGES}:
             formats = ", ".join([*ENCODINGS, *_IMAGES])
             raise MovosError(f"movos does not write {self.suffix} files. Use {formats}, or a folder such as masks/.")
-        if self.style == "cutout" and self.suffix not in {*ALPHA_ENCODINGS, ".png", ""}:
-            raise MovosError(f"A {self.suffix} file cannot hold a cut-out's alpha. Use .webm, .mov, .png or a folder.")
+        if self.background and self.chosen_style not in {None, "cutout"}:
+            raise MovosError(f"--background lays a cut-out over it, so it does not go with --as {self.chosen_style}.")
+        if self._content == "cutout" and self.suffix not in {*ENCODINGS_OF["cutout"], ".png", ""}:
+            raise MovosError(
+                f"A {self.suffix} file cannot hold a cut-out's alpha. Use .webm, .mov, .png or a folder, "
+                "or add a --background."
+            )
         if self.suffix in _IMAGES and not self.is_one_image:
             raise MovosError(f"{self.path} is one image, but the input is not. Write to a folder or a video.")
         if not self.suffix and self.path.is_file():
@@ -86,19 +93,19 @@ class Output:
         frames = iter(frames)
         frames = chain([next(frames)], frames)
         # A video's originals end where its results do, or with the same error.
-        pairs = zip(frames, self._originals(), strict=False)
+        layers = self._layers(zip(frames, self._originals(), strict=False))
         if self.is_one_image:
-            self._write_image(next(pairs))
+            self._write_image(next(layers))
             return 1
         with self._claimed():
             self.check()
             if self.suffix:
-                rendered = ordered_map(self._for_video, pairs, _WORKERS)
-                return write_video(self.path, self.source, rendered, self.style == "cutout", self.overwrite)
+                rendered = ordered_map(Layers.for_video, layers, _WORKERS)
+                return write_video(self.path, self.source, rendered, self._content, self.overwrite)
             # Left beside the new masks, an earlier run's would pass for a part of them.
             for file in filter(is_untouched_result, self.files()):
                 file.unlink()
-            return sum(1 for _ in ordered_map(self._write_image, pairs, _WORKERS))
+            return sum(1 for _ in ordered_map(self._write_image, layers, _WORKERS))
 
     @contextmanager
     def _claimed(self) -> Iterator[None]:
@@ -128,25 +135,20 @@ class Output:
             return self.source.originals(self.source.first)
         return repeat(None)
 
-    def _profile(self, frame: SegmentedFrame) -> bytes | None:
-        shows_file = self.source.files and self.style in {"overlay", "cutout"}
-        return images.colour_profile(self.source.files[frame.index]) if shows_file else None
+    @property
+    def _content(self) -> str:
+        """What decides a video's codec."""
+        return "composite" if self.background else self.style if self.style in ENCODINGS_OF else "picture"
 
-    def _for_video(self, pair: _Pair) -> Frame:
-        frame, original = pair
-        # A video cannot hold an image's colour profile.
-        profile = self._profile(frame)
-        converted = images.to_srgb(frame.render(self.style), profile) if profile else None
-        if converted is None and original:
-            pixels = cut_out(original.image, frame.logits, frame.alpha, original.colours.black)
-            return replace(frame, image=pixels, colours=original.colours)
-        return replace(frame, image=frame.render(self.style) if converted is None else converted)
+    def _layers(self, pairs: Iterable[tuple[SegmentedFrame, Frame | None]]) -> Iterator[Layers]:
+        picture_at = self.background.player() if self.background else None
+        for frame, original in pairs:
+            shows_file = self.source.files and self.style in {"overlay", "cutout"}
+            profile = images.colour_profile(self.source.files[frame.index]) if shows_file else None
+            picture = picture_at(frame.time - (self.source.origin or 0), frame.image.shape) if picture_at else None
+            yield Layers(frame, self.style, original, profile, self.background is not None, picture)
 
-    def _write_image(self, pair: _Pair) -> None:
-        (frame, original), rendered = pair, None
-        if original and original.colours.suit_any_screen:
-            matrix = original.colours.matrix
-            colours = original.image if matrix == RGB else from_ycbcr(original.image, matrix)
-            rendered = cut_out(colours, frame.logits, frame.alpha)
-        path = self.path if self.suffix else self.path / f"{frame.name}.png"
-        write_result(path, frame, self.style, self._profile(frame), self.overwrite, rendered)
+    def _write_image(self, layers: Layers) -> None:
+        path = self.path if self.suffix else self.path / f"{layers.result.name}.png"
+        render = partial(layers.for_image, is_png=path.suffix.lower() == ".png")
+        write_result(path, layers.result, self.style, layers.profile, self.overwrite, render)

@@ -40,17 +40,25 @@ ENCODINGS = {".mp4": _H264, ".m4v": _H264, ".mov": _H264, ".mkv": _H264, ".webm"
 _PRORES_OPTIONS = {"profile": "4444", "flags": "+qscale", "global_quality": "472"}
 _PRORES_SOUND = ("aac", "mp3", "pcm_s16le", "pcm_s16be", "pcm_s24le", "pcm_s24be")
 _PRORES = Encoding("prores_ks", "yuva444p10le", _PRORES_OPTIONS, _PRORES_SOUND)
-ALPHA_ENCODINGS = {".webm": replace(_VP9, pixels="yuva420p"), ".mov": _PRORES}
+# By what the frames show. Of the codecs without loss, QuickTime Animation is the one that editors' programs read.
+ENCODINGS_OF = {
+    "picture": ENCODINGS,
+    "cutout": {".webm": replace(_VP9, pixels="yuva420p"), ".mov": _PRORES},
+    "composite": ENCODINGS | {".mov": replace(_PRORES, pixels="yuv444p10le")},
+    "matte": ENCODINGS | {".mov": Encoding("qtrle", "rgb24", {}, _PRORES_SOUND)},
+}
 
 
-def write_video(path: Path, source: Source, frames: Iterable[Frame], alpha: bool, overwrite: bool = True) -> int:
-    """Each frame's `image` is grey, RGB or, with `alpha`, RGBA. ProRes also takes 16 bits. Returns their number.
+def write_video(
+    path: Path, source: Source, frames: Iterable[Frame], content: str = "picture", overwrite: bool = True
+) -> int:
+    """Each frame's `image` is grey, RGB or, for a `cutout`, RGBA. ProRes also takes 16 bits. Returns their number.
 
     `path` appears only when it is whole. If the input breaks, the frames before that go to NAME.partial.SUFFIX.
     """
     with replacing(path, overwrite) as scratch:
         try:
-            count, failure = _encode(scratch, source, frames, alpha)
+            count, failure = _encode(scratch, source, frames, ENCODINGS_OF[content][path.suffix.lower()])
         except av.FFmpegError as error:
             raise MovosError(f"FFmpeg cannot write {path} ({error.strerror}).") from None
         if failure:
@@ -58,10 +66,10 @@ def write_video(path: Path, source: Source, frames: Iterable[Frame], alpha: bool
     return count
 
 
-def _encode(path: Path, source: Source, frames: Iterable[Frame], alpha: bool) -> tuple[int, BrokenInputError | None]:
-    suffix = path.suffix.lower()
-    encoding = (ALPHA_ENCODINGS if alpha else ENCODINGS)[suffix]
-    options = {} if suffix in {".webm", ".mkv"} else {"movflags": "+faststart"}
+def _encode(
+    path: Path, source: Source, frames: Iterable[Frame], encoding: Encoding
+) -> tuple[int, BrokenInputError | None]:
+    options = {} if path.suffix.lower() in {".webm", ".mkv"} else {"movflags": "+faststart"}
     count, length, failure, sound = 0, Fraction(0), None, None
     with av.open(str(path.resolve()), "w", container_options=options) as output:
         output.metadata["comment"] = SIGNATURE
@@ -101,7 +109,7 @@ class _PictureTrack:
         coded = self._coded(frame)
         # ProRes takes its tags from each frame, and the other codecs and the container from the stream.
         to_tag: list[Any] = [coded] if self.shape else [coded, self.encoder]
-        for tagged in to_tag:
+        for tagged in [] if coded.format.is_rgb else to_tag:
             tagged.colorspace, tagged.color_range = frame.colours.matrix or BT709, _LIMITED_RANGE
             tagged.color_primaries, tagged.color_trc = frame.colours.primaries, frame.colours.transfer
         if self.shape is None:
@@ -114,14 +122,17 @@ class _PictureTrack:
         picture, pixels = frame.image, self.encoder.pix_fmt
         if picture.dtype == np.uint16:
             if frame.colours.matrix == RGB:
-                picture = np.dstack([to_ycbcr(picture[..., :3], BT709), picture[..., 3]])
-            return av.VideoFrame.from_ndarray(picture, "yuva444p16le").reformat(format=pixels)
+                picture = np.dstack([to_ycbcr(picture[..., :3], BT709), picture[..., 3:]])
+            layout = "yuva444p16le" if picture.shape[2] == 4 else "yuv444p16le"
+            return av.VideoFrame.from_ndarray(picture, layout).reformat(format=pixels)
         if self.stream.name == "libx264":  # H.264 needs even sides.
             rows, columns = picture.shape[0] % 2, picture.shape[1] % 2
             picture = cv2.copyMakeBorder(picture, 0, rows, 0, columns, cv2.BORDER_REPLICATE)
         if picture.ndim == 2:
             picture = cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB)
         rgb = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), "rgba" if picture.shape[2] == 4 else "rgb24")
+        if pixels == "rgb24":
+            return rgb
         return rgb.reformat(format=pixels, dst_colorspace="ITU709", dst_color_range="MPEG")
 
     def encode(self, frame: av.VideoFrame | None) -> None:

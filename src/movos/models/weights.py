@@ -38,6 +38,7 @@ _NETWORKS = {
     "fast_embedding": ("movos.FastEmbedding", "embedding"),
     "rgmp": ("movos.Rgmp", "refiner"),
     "fast_refiner": ("movos.FastRefiner", "refiner"),
+    "matting": ("movos.MattingNetwork", "matting"),
 }
 _OUR_BACKBONES = "movos.create_backbone"
 
@@ -46,8 +47,8 @@ _OUR_BACKBONES = "movos.create_backbone"
 class Model:
     """A network's weights, and how they are run. `build` makes a copy of the network for each caller.
 
-    `role` is `motion` for a motion-as-option network, and `embedding` or `refiner` for the CRF's. `identity` is a hash
-    of the weights, by which compiled graphs are stored, or None where a user's own code runs.
+    `role` is `motion` for a motion-as-option network, `embedding` or `refiner` for the CRF's, or `matting`. `identity`
+    is a hash of the weights, by which compiled graphs are stored, or None where a user's own code runs.
     """
 
     kind: str

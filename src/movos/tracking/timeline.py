@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import ArrayLike
 
+from movos.compositing import Matte
 from movos.errors import BrokenInputError, MovosError
 from movos.io.frame_store import FrameStore
 from movos.io.given_mask import MaskLike, read_given_mask
@@ -59,8 +60,10 @@ class Timeline:
         tracks_backwards: whether an object is also looked for before its first prompt.
     """
 
-    def __init__(self, frames: FrameStore, method: Method) -> None:
-        self.frames, self.prompts, self._method = frames, list[Prompt](), method
+    def __init__(
+        self, frames: FrameStore, method: Method, matting: Callable[[SegmentedFrame], Matte] | None = None
+    ) -> None:
+        self.frames, self.prompts, self._method, self._matting = frames, list[Prompt](), method, matting
         self.is_automatic, self.tracks_backwards = False, True
         self._automatic = AutomaticTrack(frames, method.find_main_object)
         self._solver: Solver | None = None
@@ -107,7 +110,7 @@ class Timeline:
         self.extend(added)
         masks = [self._masks.of(each) for each in self.prompts if each.frame == index]
         result = merge_masks(self.frames[index], masks, self._shows_ids)
-        return replace(result, image=result.image.copy())
+        return replace(result, image=result.image.copy(), matting=self._matting)
 
     def extend(self, prompts: Sequence[Prompt]) -> None:
         """As `add` for each prompt in turn. If one does not fit the video, none is taken."""
@@ -217,7 +220,7 @@ class Timeline:
                 if lone_id and result.object_ids is None:
                     result = replace(result, object_ids=np.full(result.logits.shape, lone_id, np.uint8))
                 # A copy, as the caller may draw on the image while later frames still need it.
-                yield replace(result, image=result.image.copy(), flow_fields={})
+                yield replace(result, image=result.image.copy(), flow_fields={}, matting=self._matting)
         except MovosError:
             if self.frames.failure is None:
                 raise

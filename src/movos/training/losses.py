@@ -35,6 +35,15 @@ def cross_entropy_iou_and_lines(
     return cross_entropy_and_iou(logits, target, weight) + emphasis * on_lines
 
 
+def alpha_error(uncut: Tensor, alpha: Tensor, margin: float = 0.03) -> Tensor:
+    """The absolute error of a matte and its gradient. It must pass a true 0 or 1 by `margin`, to hide its noise."""
+    error = uncut - alpha
+    too_high, too_low = (margin + error).relu(), (margin - error).relu()
+    error = torch.where(alpha < 0.002, too_high, torch.where(alpha > 0.998, too_low, error))
+    shown = uncut.clamp(0, 1) - alpha
+    return error.abs().mean() + sum(shown.diff(dim=axis).abs().mean() for axis in (2, 3)) / 2
+
+
 def nearest_triplet(embeddings: Tensor, inside: Tensor, anchors: int = 256, margin: float = 0.3) -> Tensor:
     """The CRF paper's equation 13, with the hinge at zero that it leaves out.
 

@@ -1,4 +1,4 @@
-"""The two LightningModules: the motion-as-option network, and the higher-order CRF."""
+"""The LightningModules: the motion-as-option network, the higher-order CRF, and the matting network."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -22,6 +22,7 @@ from movos.io.image_writer import is_signed
 from movos.io.sources import open_source
 from movos.methods.crf.solver import Crf
 from movos.metrics.report import headline
+from movos.models.matting import alpha_of
 from movos.models.network import Network, to_batch
 from movos.models.state_dicts import read_tensors
 from movos.models.weights import DESCRIPTION, Model, describe, save_weights
@@ -236,8 +237,22 @@ class CrfModule(BaseModule):
         return validate(CrfConfig, json.loads(stored), "crf") if stored else CrfConfig()
 
 
+class MattingModule(BaseModule):
+    """The network that turns a mask's edge into alpha. No benchmark of masks can test it."""
+
+    roles = ("matting",)
+
+    def training_step(self, batch: dict[str, Tensor]) -> Tensor:
+        like = next(self.parameters())
+        image, cells, side_colours = (to_batch(batch[name], like) for name in ("image", "cells", "side_colours"))
+        maps = self.network(batch["distance"][:, None], cells, side_colours)
+        loss = self.optimisation.loss(alpha_of(maps.float(), image), batch["alpha"][:, None])
+        self.log("train/loss", loss, prog_bar=True)
+        return loss
+
+
 def module_for(role: str) -> type[BaseModule]:
-    return next(module for module in (MotionModule, CrfModule) if role in module.roles)
+    return next(module for module in (MotionModule, CrfModule, MattingModule) if role in module.roles)
 
 
 def _frozen_features(batch: dict[str, Tensor]) -> Tensor | None:

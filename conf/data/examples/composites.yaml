@@ -1,0 +1,5 @@
+_target_: movos.CompositeExamples
+_partial_: true
+size: ${size}
+subjects: 1500
+textures: 600

@@ -1,0 +1,2 @@
+# For examples that are drawn from nothing.
+defaults: [base, _self_]

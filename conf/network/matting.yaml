@@ -1,0 +1,2 @@
+_target_: movos.MattingNetwork
+width: 16
