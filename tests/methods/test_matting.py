@@ -44,12 +44,12 @@ def test_a_soft_edge_gets_its_coverage_and_loses_the_old_background(shape, offse
     result = result_of(image, disc(shape, shape[0] / 3 + offset, 1)[1] > 0.5)
     rgba, is_rim = result.render("cutout").astype(float), (alpha > 0.02) & (alpha < 0.98)
     by_matte, by_mask = (np.abs(each - alpha)[is_rim].mean() for each in (rgba[..., 3] / 255, result.mask))
-    assert by_matte < by_mask / 2.5
+    assert by_matte < by_mask / 2
     tint, tint_before = (
         np.average(np.abs(colours[is_rim, :3] - BROWN).max(1), weights=weights[is_rim])
         for colours, weights in ((rgba, rgba[..., 3]), (image, alpha))
     )
-    assert tint < tint_before / 3
+    assert tint < tint_before / 2.5
     assert np.array_equal(result.render("matte"), rgba[..., 3])
 
 

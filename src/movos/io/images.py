@@ -106,7 +106,7 @@ def colour_profile(path: Path) -> bytes | None:
 
 
 def to_srgb(image: np.ndarray, profile: bytes | None, backwards: bool = False) -> np.ndarray | None:
-    """A uint8 RGB or RGBA image in the profile's colours, in those of sRGB, or `backwards`. None if they are the same."""
+    """A uint8 RGB or RGBA image in the profile's colours, in those of sRGB, or `backwards`. None if those agree."""
     try:
         own = ImageCms.getOpenProfile(io.BytesIO(profile)) if profile else None
         if own is None or "sRGB" in ImageCms.getProfileDescription(own):
