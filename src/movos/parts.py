@@ -34,7 +34,9 @@ _NAMES_BY_MODULE = {
     "models.protocols": "InferenceProtocol FlowOnly ImageOnly InputFusion FeatureFusion OutputFusion OutputSelection",
     "metrics.scoring": "Scoring",
     "data.clips": "Clip Still",
-    "data.data_sets": "Davis Davis2017 Fbms YouTubeObjects LongVideos FolderSet HeldOut Duts PascalVoc",
+    "data.data_sets": (
+        "Davis Davis2017 Davis2017Unsupervised Fbms YouTubeObjects LongVideos FolderSet HeldOut Duts PascalVoc"
+    ),
     "data.synthetic": "SyntheticVideos SyntheticStills",
     "data.examples": "MixedExamples ReferencedExamples",
     "data.scene_examples": "SceneExamples",

@@ -14,7 +14,7 @@ from movos.colours import SCREEN, Colours
 from movos.compositing import OPAQUE, Matte, foreground, to_8_bits, with_alpha
 from movos.errors import MovosError
 from movos.imaging import Region, bounding_box, corners_of, expected_iou, limit_side, sigmoid, whole
-from movos.rendering import PALETTE, STYLES, overlay
+from movos.rendering import PALETTE, STYLES, label_of, overlay
 
 # For frames that come with no timing. It is the rate of DAVIS.
 DEFAULT_RATE = Fraction(24)
@@ -88,13 +88,23 @@ class ObjectMask(NamedTuple):
         return cv2.warpAffine(self.logits, affine, other.logits.shape[::-1], borderValue=float(ABSENT))
 
 
+class SegmentedObject(NamedTuple):
+    """One object in one frame. `mask` is (H, W) bool, and `box` is (left, top, right, bottom), as in a prompt."""
+
+    id: int
+    mask: np.ndarray
+    box: tuple[int, int, int, int]
+    confidence: float
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SegmentedFrame(Frame):
     """A frame with its masks, which is what every method gives.
 
     Args:
         logits: (H, W) float32, of any object against the background.
-        object_ids: (H, W) uint8, the likeliest object of each pixel. None for a lone object that was given no id.
+        object_ids: (H, W) uint8, the label of each pixel's likeliest object. None for a lone object that has no id.
+        high_ids: the ids above 254 that labels stand for in this frame.
         confidence, selected: from output selection, the confidence with `flow` and with `image`, and which was taken.
         tracked: what a tracker gave for each object, before they were merged.
         matting: what computes `matte`. With none, that is the mask.
@@ -102,6 +112,7 @@ class SegmentedFrame(Frame):
 
     logits: np.ndarray
     object_ids: np.ndarray | None = None
+    high_ids: tuple[int, ...] = ()
     confidence: dict[str, float] = field(default_factory=dict)
     selected: str | None = None
     tracked: tuple[ObjectMask, ...] = field(default=(), repr=False)
@@ -114,7 +125,7 @@ class SegmentedFrame(Frame):
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """(H, W) uint8: 0 for the background, and else the object's id. A lone object is 1."""
+        """(H, W) uint8: 0 for the background, and else `label_of` the object's id. A lone object is 1."""
         return self.mask.astype(np.uint8) if self.object_ids is None else self.object_ids * self.mask
 
     @cached_property
@@ -123,7 +134,21 @@ class SegmentedFrame(Frame):
         if self.object_ids is None:
             return [1] if self.mask.any() else []
         areas = cv2.calcHist([self.labels], [0], None, [256], [0, 256])
-        return [each for each in np.flatnonzero(areas).tolist() if each]
+        ids = {label_of(each): each for each in self.high_ids}
+        return sorted(ids.get(each, each) for each in np.flatnonzero(areas).tolist() if each)
+
+    @property
+    def objects(self) -> list[SegmentedObject]:
+        """One for each of `ids`."""
+        objects = []
+        for object_id, mask in self._masks().items():
+            left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+            box = left, top, left + width, top + height
+            objects.append(SegmentedObject(object_id, mask, box, self.object_confidence[object_id]))
+        return objects
+
+    def _masks(self) -> dict[int, np.ndarray]:
+        return {each: self.labels == label_of(each) for each in self.ids}
 
     @cached_property
     def object_confidence(self) -> dict[int, float]:
@@ -145,7 +170,8 @@ class SegmentedFrame(Frame):
 
     def only(self, object_id: int) -> "SegmentedFrame":
         """The same frame without the other objects."""
-        return replace(self, logits=np.where(self.mask & (self.labels != object_id), ABSENT, self.logits))
+        is_other = self.labels != label_of(object_id) if object_id in self.ids else True
+        return replace(self, logits=np.where(self.mask & is_other, ABSENT, self.logits))
 
     def render(self, style: str = "overlay") -> np.ndarray:
         """The uint8 image of `movos segment --as STYLE`: RGBA for a cut-out, RGB for an overlay or ids, else grey."""
@@ -156,7 +182,7 @@ class SegmentedFrame(Frame):
             case "soft":
                 return cv2.convertScaleAbs(self.probability, alpha=255)
             case "overlay":
-                return overlay(self.image, self.labels, self.ids, has_ids)
+                return overlay(self.image, self._masks(), has_ids)
             case "cutout":
                 return with_alpha(foreground(self.unmultiplied(), self.matte), self.matte.alpha)
             case "matte":

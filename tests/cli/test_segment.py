@@ -95,7 +95,7 @@ def test_a_cut_out_keeps_the_photos_colour_profile_and_not_its_place(segment, tm
         ("clip.mp4 -o out.mp4 --as cutout", r"\.mp4 file cannot hold a cut-out's alpha"),
         ("photo.jpg -o out.jpg --as cutout", r"\.jpg file cannot hold"),
         ("clip.mp4 -o out.avi", r"does not write \.avi"),
-        ("clip.mp4 -o boxes.json", r"does not write \.json"),
+        ("clip.mp4 -o boxes.xml", r"does not write \.xml"),
         ("clip.mp4 -o masks.NPZ", r"does not write \.npz"),
         ("clip.mp4 -o out --mask a.png --mask b.png --mask c.png --mask-frame 0 --mask-frame 1", "one for each"),
         ("clip.mp4 -o out --set inference.sise=64", r"Did you mean inference\.size"),

@@ -27,12 +27,12 @@ Results = Callable[[bool], "Iterator[SegmentedFrame]"]
 
 def add_output_options(add: Callable[..., object]) -> None:
     output_help = (
-        "a folder, .mp4, .mov, .mkv, .webm, .png or .jpg. With {object} in it, each object gets its own. "
+        "a folder, .mp4, .mov, .mkv, .webm, .png, .jpg, .json or .txt. With {object} in it, each object gets its own. "
         "For several inputs: a folder, or a path with {name}"
     )
     add("-o", "--output", required=True, metavar="OUT", help=output_help)
-    styles = ("masks", "soft", "overlay", "cutout", "matte")
-    add("--as", dest="style", choices=styles, help="what to write (default: overlay for a video, else masks)")
+    styles = ("masks", "soft", "overlay", "cutout", "matte", "coco", "mot", "yolo")
+    add("--as", dest="style", choices=styles, help="what to write (default: by the suffix, such as overlay for .mp4)")
     background_help = "lay the cut-out over this: blur, a colour such as green or '#00b140', a picture or a video"
     add("--background", metavar="BEHIND", help=background_help)
     add("--grow", type=float, metavar="PIXELS", help="move the edge of a cut-out or a matte outwards")
@@ -51,6 +51,7 @@ def plan_outputs(
 ) -> "dict[Path, Output | BrokenInputError]":
     """Opens every input and checks every output, so that a mistake shows before the work and not after it."""
     from movos.io.backgrounds import Background
+    from movos.io.exports import EXPORTS, Export
     from movos.io.outputs import Output
     from movos.io.sources import open_source
     from movos.io.times import part_of
@@ -68,7 +69,12 @@ def plan_outputs(
         place = Path(options.output.replace("{name}", name)).expanduser()
         is_folder = options.output.endswith(("/", os.sep, "{name}", _OBJECT))
         output = Output(source, place, options.style, options.overwrite, is_folder, background)
-        if len(inputs) > 1 and "{name}" not in options.output:
+        by_suffix = {suffix: style for style, suffix in EXPORTS.items() if suffix}
+        if (style := options.style or by_suffix.get(output.suffix, "")) in EXPORTS:
+            output = Export(source, place, style, options.overwrite, is_folder, background)
+            if EXPORTS[style] and not output.suffix:
+                output = replace(output, path=place / f"{name}{EXPORTS[style]}", is_folder=False)
+        if len(inputs) > 1 and "{name}" not in options.output and output.path == place:
             if output.suffix:
                 raise MovosError(f"Several inputs need a folder, or a pattern: 'out/{{name}}{output.suffix}'.")
             if not output.is_one_image:

@@ -8,7 +8,7 @@ from typing import ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from movos.data.clips import Clip, Still, frame_number, pair_clip, repacked_clip, sparse_repacked_clip
+from movos.data.clips import Clip, Still, frame_number, pair_clip, sparse_repacked_clip
 from movos.errors import MovosError
 from movos.files import list_files, list_folders
 from movos.io.images import images_by_stem, open_upright
@@ -117,6 +117,7 @@ class Davis(VideoSet):
     scoring = SCORINGS["davis16"]
     # In the download of 2017 the masks have a palette, which needs no reading.
     reading = "binary"
+    annotations = "Annotations"
 
     def __init__(self, data: str | Path = "data", root: str | Path | None = None, split: str = "val") -> None:
         super().__init__(data, root)
@@ -128,10 +129,14 @@ class Davis(VideoSet):
         names = [name for split in ("train", "val") if split in self.split for name in self._names(split)]
         if not names and (self.root / "JPEGImages/480p").is_dir():
             raise MovosError(f"{self.root / 'ImageSets'} has no {self.split} list of {self.title}. Unpack it.")
-        clips = [repacked_clip(self.root, f"480p/{name}", name, reading=self.reading) for name in sorted(names)]
-        for clip in clips:
+        clips = []
+        for name in sorted(names):
+            frames, masks, flows = (
+                self.root / each / "480p" / name for each in ("JPEGImages", self.annotations, "JPEGFlows")
+            )
+            clips.append(clip := pair_clip(name, frames, images_by_stem(masks), flows, reading=self.reading))
             # Every frame is annotated, so a gap is a broken download, and would shift the scores.
-            if clip.frames.keys() != images_by_stem(self.root / "Annotations/480p" / clip.name).keys():
+            if clip.frames.keys() != images_by_stem(masks).keys():
                 raise MovosError(f"{clip.name} in {self.root} lacks frames or masks. Unpack the data set again.")
         return clips
 
@@ -157,6 +162,14 @@ class Davis2017(Davis):
 
     def _names(self, split: str) -> set[str]:
         return set(read_lines(self.root / f"ImageSets/2017/{split}.txt"))
+
+
+class Davis2017Unsupervised(Davis2017):
+    """The same videos, with the objects that catch the eye. A method has to find them."""
+
+    title = "DAVIS 2017, unsupervised"
+    scoring = SCORINGS["davis17_unsupervised"]
+    annotations = "Annotations_unsupervised"
 
 
 class Fbms(VideoSet):

@@ -17,6 +17,8 @@ from movos.types import SegmentedFrame
 SIGNATURE = "Made by movos"
 # The keys of a PNG's text that hold its style, and what shows that it is still as it was written.
 STYLE, _SEAL = "movos", "movos_seal"
+# The key that lists a mask's ids above 254, whose pixels hold their labels.
+HIGH_IDS = "movos_ids"
 _PNG_HEADER_BYTES = 33
 
 
@@ -36,6 +38,8 @@ def write_result(
     text = PngInfo()
     for key, value in (("comment", SIGNATURE), (STYLE, style), (_SEAL, _seal(path, pixels))):
         text.add_text(key, value)
+    if palette and result.high_ids:
+        text.add_text(HIGH_IDS, " ".join(map(str, result.high_ids)))
     with replacing(path, overwrite) as scratch:
         if pixels.dtype == np.uint16:
             scratch.write_bytes(_deep_png(pixels, text, profile))
@@ -54,7 +58,7 @@ def write_mask(path: Path, mask: np.ndarray) -> None:
 def is_signed(path: Path) -> bool:
     try:
         with Image.open(path) as image:
-            return image.info.get("comment") == SIGNATURE
+            return image.info.get("comment") in {SIGNATURE, SIGNATURE.encode()}
     except OSError:
         return False
 

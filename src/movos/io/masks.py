@@ -67,6 +67,15 @@ def read_object_ids(path: Path) -> np.ndarray:
     return MaskReader([path])(path)
 
 
+def void_in(path: Path, ids: np.ndarray) -> np.ndarray:
+    """(H, W) bool: the void that a file's `ids` show as background."""
+    with open_image(path) as image:
+        has_void = image.mode == "L" or (image.mode == "P" and has_object_palette(image))
+        if not has_void or image.size != ids.shape[::-1]:
+            return np.zeros(ids.shape, bool)
+        return (np.asarray(image) == VOID) & (ids == 0)
+
+
 def look_of(levels: np.ndarray, most_ids: int = 32) -> str:
     """What (H, W) uint8 levels look like. `either` fits both ids and one white object, and `mixed` fits neither."""
     if (peak := levels.max()) == 1 or not (levels - np.uint8(1) < VOID - 1).any():  # The usual masks need no count.

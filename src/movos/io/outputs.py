@@ -71,11 +71,18 @@ class Output:
 
     def check(self) -> None:
         """Raises, before any work is done, if the result cannot go here."""
+        if self.background and self.chosen_style not in {None, "cutout"}:
+            raise MovosError(f"--background lays a cut-out over it, so it does not go with --as {self.chosen_style}.")
+        self._check_format()
+        if not self.suffix and self.path.is_file():
+            raise MovosError(f"{self.path} is a file, but by its name it should be a folder. Choose another output.")
+        if not self.overwrite and (taken := [file for file in self.files() if file.exists() and file.stat().st_size]):
+            raise MovosError(f"{taken[0]} exists. Choose another output, or replace what is there with --overwrite.")
+
+    def _check_format(self) -> None:
         if self.suffix and self.suffix not in {*ENCODINGS, *_IMAGES}:
             formats = ", ".join([*ENCODINGS, *_IMAGES])
             raise MovosError(f"movos does not write {self.suffix} files. Use {formats}, or a folder such as masks/.")
-        if self.background and self.chosen_style not in {None, "cutout"}:
-            raise MovosError(f"--background lays a cut-out over it, so it does not go with --as {self.chosen_style}.")
         if self._content == "cutout" and self.suffix not in {*ENCODINGS_OF["cutout"], ".png", ""}:
             raise MovosError(
                 f"A {self.suffix} file cannot hold a cut-out's alpha. Use .webm, .mov, .png or a folder, "
@@ -83,10 +90,6 @@ class Output:
             )
         if self.suffix in _IMAGES and not self.is_one_image:
             raise MovosError(f"{self.path} is one image, but the input is not. Write to a folder or a video.")
-        if not self.suffix and self.path.is_file():
-            raise MovosError(f"{self.path} is a file, but by its name it should be a folder. Choose another output.")
-        if not self.overwrite and (taken := [file for file in self.files() if file.exists() and file.stat().st_size]):
-            raise MovosError(f"{taken[0]} exists. Choose another output, or replace what is there with --overwrite.")
 
     def write(self, frames: Iterable[SegmentedFrame]) -> int:
         """Returns how many frames there were. Earlier results stay until the first new one is ready."""

@@ -10,6 +10,7 @@ import numpy as np
 from movos.errors import MovosError
 from movos.files import write_json
 from movos.io.images import check_size
+from movos.io.run_lengths import run_lengths
 from movos.types import Prompt
 
 FORMAT = 1
@@ -69,13 +70,6 @@ def _prompt(stored: Any, name: str, size: tuple[int, int] | None) -> Prompt:
         raise ValueError(f"{name} has no points, box or mask")
     frame, object_id = _typed(stored, "frame", 0, name), _typed(stored, "object", 1, name)
     return Prompt(frame, object_id, mask, _typed(stored, "keeps_id", False, name), points, exclude, box)
-
-
-def run_lengths(mask: np.ndarray) -> list[int]:
-    """As in COCO: down the columns, and starting with the background."""
-    pixels = mask.T.ravel()
-    changes = np.flatnonzero(np.diff(pixels, prepend=False))
-    return np.diff(changes, prepend=0, append=len(pixels)).tolist()
 
 
 def _mask(text: str, size: tuple[int, int] | None, name: str) -> np.ndarray:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from movos.errors import BrokenInputError, MovosError
+from movos.io.image_writer import HIGH_IDS
 from movos.io.images import IMAGE_SUFFIXES, frame_name, index_named, open_image
 from movos.io.masks import MaskReader, masks_by_stem
 from movos.types import ABSENT, SegmentedFrame, Source
@@ -40,7 +41,7 @@ class StoredMasks:
                 sizes = [f"{each.shape[1]}x{each.shape[0]}" for each in (labels, frame.image)]
                 raise MovosError(f"{file} is {sizes[0]}, but its frame is {sizes[1]}. Is it the right video?")
             logits = np.where(labels > 0, -ABSENT, ABSENT)
-            yield frame.with_masks(logits, object_ids=labels if self._has_ids else None)
+            yield frame.with_masks(logits, object_ids=labels if self._has_ids else None, high_ids=_high_ids(file))
 
     def _check_names(self) -> None:
         source = self._source
@@ -66,6 +67,11 @@ class StoredMasks:
     def _missing(self, name: str) -> MovosError:
         fix = "Name each mask after its frame. For masks of a part, give the same --start and --end"
         return MovosError(f"{self._path} has no mask for frame {name}. {fix}.")
+
+
+def _high_ids(path: Path) -> tuple[int, ...]:
+    with open_image(path) as image:
+        return tuple(int(each) for each in image.info.get(HIGH_IDS, "").split() if each.isdecimal())
 
 
 def _has_palette(path: Path) -> bool:

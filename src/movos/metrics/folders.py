@@ -102,7 +102,8 @@ def _score_sequence(
             raise MovosError(f"{predicted[stem]} is {sizes[0]}, but {true[stem]} is {sizes[1]}. Resize one of them.")
         return ids
 
-    has_several_objects, first, by_overlap = len(ground_truth.given_in) > 1, next(iter(true)), {}
+    has_several_objects = len(ground_truth.given_in) > 1 and not scoring.matches_objects
+    first, by_overlap = next(iter(true)), {}
     if has_several_objects and first in predicted:
         given = read_true(true[first])
         by_overlap = _pair_by_overlap(read_prediction(first, given), given)

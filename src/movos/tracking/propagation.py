@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from movos.imaging import Region, bounding_box, corners_of, region_around, to_frame, whole
+from movos.rendering import VOID, label_of
 from movos.tracking.identity import Identity
 from movos.tracking.shots import Glance
 from movos.tracking.tracker import Memory, MemoryBank, Prediction, Tracker, best_prediction
@@ -88,9 +89,10 @@ def merge_masks(frame: Frame, masks: Sequence[ObjectMask], has_ids: bool) -> Seg
         highest = logits[mask.region]
         own = to_frame(mask.logits, highest.shape)
         if object_ids is not None:
-            object_ids[mask.region][own > (0 if mask.is_prompted else highest)] = mask.object_id
+            object_ids[mask.region][own > (0 if mask.is_prompted else highest)] = label_of(mask.object_id)
         np.maximum(highest, own, out=highest)
-    return frame.with_masks(logits, object_ids=object_ids, tracked=tuple(masks))
+    high_ids = tuple(each.object_id for each in masks if each.object_id >= VOID)
+    return frame.with_masks(logits, object_ids=object_ids, high_ids=high_ids, tracked=tuple(masks))
 
 
 class _Proposal(NamedTuple):

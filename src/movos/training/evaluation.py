@@ -97,6 +97,8 @@ def _open_clip(
     # Most frames of the sparse benchmarks can be skipped, unless the method links them.
     stems = clip.seen if pipeline.is_temporal else list(clip.masks)
 
+    if ground_truth.scoring.matches_objects and pipeline.needs_prompts:
+        raise MovosError("This benchmark gives no objects, and this method needs them. Use tracker=all.")
     if pipeline.needs_prompts:
         unscored = None if ground_truth.given_in else _first_with_object(clip)
         given_in = {1: unscored} if unscored else ground_truth.given_in
@@ -107,7 +109,7 @@ def _open_clip(
             size = read_image(clip.frames[stem]).shape
             mask = clip.ground_truth(stem, size) if unscored else clip.object_ids(stem, size) == object_id
             prompts.append(Truth(stems.index(stem), object_id, mask))
-    elif ground_truth.given_in:
+    elif ground_truth.given_in and not ground_truth.scoring.matches_objects:
         raise MovosError("This benchmark scores each object, so they must be given. Add tracker=mask.")
     elif shard.user != UserConfig():
         raise MovosError("This method takes no prompts, so user= would have no effect. Add tracker=mask.")
