@@ -39,6 +39,7 @@ class Segmenter:
         engine: `torch` runs the networks in plain PyTorch, and compiles nothing.
         overrides: any options of a method, as `movos eval` takes them, such as `["tta=flip", "inference.size=256"]`.
         config_dir: a folder with your own choices for the config groups.
+        objects: with no prompt, the `main` object is found, or `all` that move. Prompts then correct those.
 
     Example:
         >>> for frame in Segmenter("best").segment("clip.mp4"):
@@ -57,14 +58,18 @@ class Segmenter:
         engine: str = "auto",
         overrides: Sequence[str] = (),
         config_dir: str | Path | None = None,
+        objects: str = "main",
     ) -> None:
+        if objects not in {"main", "all"}:
+            raise MovosError(f"Unknown objects {objects!r}. Choose main or all.")
         if preset is not None and preset not in PRESETS:
             raise MovosError(f"Unknown preset {preset!r}. Choose from {', '.join(PRESETS)}, or give weights=FILE.")
         # Absolute, since the networks are loaded later, and perhaps in another process.
         weights = weights and weights_path(weights)
         self._config_dir = Path(config_dir).expanduser().absolute() if config_dir else None
         overrides = overrides.split() if isinstance(overrides, str) else list(overrides)
-        self._arguments = preset, weights, device, protocol, flow, precision, crf, engine, overrides, self._config_dir
+        options = device, protocol, flow, precision, crf, engine, overrides, self._config_dir, objects
+        self._arguments, self._finds_all = (preset, weights, *options), objects == "all"
         if self._config_dir and not self._config_dir.is_dir():
             raise MovosError(f"There is no config folder at {self._config_dir}. Check the path.")
 
@@ -81,10 +86,10 @@ class Segmenter:
             self._overrides.insert(0, f"flow={flow}")
 
         # A network of the user's own shows what it does by itself, as in `movos eval`.
-        self._is_tracked = preset == "best" or not (weights or of_weights)
+        self._is_tracked = preset == "best" or self._finds_all or not (weights or of_weights)
         # One pipeline is built now, so that bad options fail early. With no preset, the two have different trackers.
         is_for_prompts = not (preset and self._is_tracked) and any(key.startswith("tracker.") for key in keys.values())
-        _ = self._prompted if is_for_prompts else self._automatic
+        _ = self._prompted if is_for_prompts and not self._finds_all else self._automatic
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process loads the networks for itself."""
@@ -116,19 +121,24 @@ class Segmenter:
             prompts = read_given_mask(mask).prompts(operator.index(mask_frame))
         elif mask_frame is not None:
             raise MovosError("A mask's frame was named, but no mask. Give the mask too.")
-        timeline = Timeline(FrameStore(source), _EitherPipeline(self), self._matting)
+        timeline = self._timeline(FrameStore(source))
         timeline.extend(prompts)
         return timeline.propagate(keep=False)
 
     def open(self, source: Video, start: Time | None = None, end: Time | None = None) -> Timeline:
         """A timeline of the video, which takes prompts on any frames, and can be propagated again and again."""
         source = part_of(open_source(source), start, end)
-        frames = FrameStore(source, keeps_all=source.frames_from is None)
-        return Timeline(frames, _EitherPipeline(self), self._matting)
+        return self._timeline(FrameStore(source, keeps_all=source.frames_from is None))
+
+    def _timeline(self, frames: FrameStore) -> Timeline:
+        timeline = Timeline(frames, _EitherPipeline(self), self._matting)
+        timeline.is_automatic = self._finds_all
+        return timeline
 
     @cached_property
     def _automatic(self) -> Pipeline:
-        tracker = PRESETS[self._preset or "fast"].automatic if self._is_tracked else "none"
+        preset = PRESETS[self._preset or "fast"]
+        tracker = preset.all_objects if self._finds_all else preset.automatic if self._is_tracked else "none"
         return Pipeline(self._compose(f"tracker={tracker}"), self._device)
 
     @cached_property

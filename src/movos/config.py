@@ -22,9 +22,10 @@ class Preset(NamedTuple):
 
     automatic: str
     prompted: str
+    all_objects: str
 
 
-PRESETS = {"fast": Preset("fast", "mask_fast"), "best": Preset("best", "mask")}
+PRESETS = {"fast": Preset("fast", "mask_fast", "all"), "best": Preset("best", "mask", "all_best")}
 
 
 def check_at_least(least: float, config: object, key: str, *names: str) -> None:
@@ -86,6 +87,7 @@ class TrackerConfig:
 
     Args:
         guide: on a benchmark, where the prompts come from: the ground-truth `mask`, or the motion-as-option `network`.
+        objects: what the network's prompts are for: the `main` object, or `all` that move. That needs `every`.
         margin: the search region is this many times the object's size. With 0, it is the whole frame.
         recognise: what turns up after a prompted object was lost, or after a cut, counts only if it looks the same.
         prompt_size: SAM draws clicks and boxes at this size.
@@ -101,6 +103,7 @@ class TrackerConfig:
     """
 
     guide: str = "mask"
+    objects: str = "main"
     margin: float = 1.3
     recognise: bool = True
     prompt_size: int = 512
@@ -117,6 +120,10 @@ class TrackerConfig:
     def __post_init__(self) -> None:
         if self.guide not in {"mask", "network"}:
             raise MovosError(f"Unknown tracker.guide={self.guide}. Choose mask or network.")
+        if self.objects not in {"main", "all"}:
+            raise MovosError(f"Unknown tracker.objects={self.objects}. Choose main or all.")
+        if self.objects == "all" and (self.guide == "mask" or not self.every):
+            raise MovosError("tracker.objects=all needs the network's keyframes. Use tracker=all or all_best.")
         if self.margin and self.margin < 1:
             raise MovosError(f"tracker.margin={self.margin} would cut the object. Use 1 or more, or 0 for no crop.")
         check_at_least(1, self, "tracker.", "window", "candidates")

@@ -11,6 +11,7 @@ from movos.errors import MovosError
 from movos.files import file_hash
 from movos.flow.estimators import FlowEstimator
 from movos.io.frame_store import FrameStore
+from movos.methods.discovery.scene import Discovery
 from movos.methods.keyframes import track_main_object
 from movos.methods.tmo import TmoPredictor, with_flow
 from movos.methods.voting import track_by_vote
@@ -59,6 +60,11 @@ class Pipeline:
         if self.model.role != "motion":
             raise MovosError(f"These are {self.model.kind} weights, which need a first mask. Give one.")
         source, frames = store.source, store.read()
+        if self.tracking and self.tracking.objects == "all":
+            if self.config.crf:
+                raise MovosError("The CRF refines one object. For all objects, leave it out.")
+            flow = self.model.flow.on(self.runtime.device)
+            return Discovery(self.predictor, flow, self.tracker, self.tracking).stream(frames)
         if self.protocol.needs_flow and not source.has_flow:
             workers = 1 if source.is_live else self.runtime.workers
             frames = with_flow(frames, self.model.flow.on(self.runtime.device), workers)

@@ -87,6 +87,12 @@ class ObjectMask(NamedTuple):
         affine = np.array([[scale[1], 0, shift[1]], [0, scale[0], shift[0]]])
         return cv2.warpAffine(self.logits, affine, other.logits.shape[::-1], borderValue=float(ABSENT))
 
+    def joined(self, other: "ObjectMask") -> "ObjectMask":
+        return self._replace(logits=np.maximum(self.logits, other.resampled_to(self)))
+
+    def without(self, other: "ObjectMask") -> "ObjectMask":
+        return self._replace(logits=np.minimum(self.logits, -other.resampled_to(self)))
+
 
 class SegmentedObject(NamedTuple):
     """One object in one frame. `mask` is (H, W) bool, and `box` is (left, top, right, bottom), as in a prompt."""

@@ -39,7 +39,8 @@ def add_prompt_options(add: Callable[..., object]) -> None:
     )
     repeated("--mask-frame", type=int, metavar="N", help=frame_help)
     add("--prompts", type=Path, metavar="FILE.json", help="any of these, as a Timeline saves them")
-    add("--objects", choices=["main"], help="with prompts: object 1 starts as the main object, and they correct it")
+    objects_help = "find the main object, or all that move, each with its id. Any prompts then correct that result"
+    add("--objects", choices=["main", "all"], help=objects_help)
 
 
 def _place(form: str, text: str) -> Place:
@@ -75,7 +76,7 @@ def add_prompts(timeline: "Timeline", options: argparse.Namespace) -> None:
     from movos.io.given_mask import joined_prompts
     from movos.types import Prompt
 
-    timeline.is_automatic = options.objects == "main"
+    timeline.is_automatic = options.objects is not None
     if options.prompts:
         timeline.load(options.prompts)
     masks = joined_prompts(_read_masks(options, timeline))

@@ -59,7 +59,8 @@ def main() -> None:
 
         from movos import Segmenter
 
-        segmenter = Segmenter(**{name: value for name, value in vars(options).items() if name not in _FOR_THE_COMMAND})
+        own = {name: value for name, value in vars(options).items() if name not in _FOR_THE_COMMAND}
+        segmenter = Segmenter(**own, objects=options.objects or "main")
         failures: list[str] = []
         for path, output in plan.items():
             try:

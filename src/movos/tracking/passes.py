@@ -8,7 +8,7 @@ import itertools
 import math
 import sys
 from bisect import bisect_right
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -147,7 +147,7 @@ class Solver:
 
     Args:
         mask_of: a prompt's own mask.
-        automatic: the main object's masks with no prompt, if its prompts correct those.
+        automatic: the masks that objects have with no prompt, by id. Their prompts correct those.
         tracks_backwards: whether an object is also looked for before its first prompt.
     """
 
@@ -157,20 +157,18 @@ class Solver:
         tracking: Tracking,
         prompts: Sequence[Prompt],
         mask_of: Callable[[Prompt], ObjectMask],
-        automatic: MaskAt | None = None,
+        automatic: Mapping[int, MaskAt],
         tracks_backwards: bool = True,
         earlier: "Solver | None" = None,
     ) -> None:
         self._frames, self._tracking, self._mask_of, self._automatic = frames, tracking, mask_of, automatic
-        objects = sorted({each.object_id for each in prompts} | ({MAIN_OBJECT} if automatic else set()))
-        in_crowd, known = len(objects) >= _CROWD, dict(earlier._passes) if earlier else {}
+        prompted = {each.object_id for each in prompts}
+        in_crowd, known = len(prompted) >= _CROWD, dict(earlier._passes) if earlier else {}
         self._starter: _Starter = earlier._starter if earlier else _Starter(frames, tracking, mask_of)
         self._spool: Spool = earlier._spool if earlier else Spool()
         self._passes: dict[Hashable, list[Pass]] = {}
 
-        first_prompts = {each.object_id: each for each in reversed(prompts)}
-        if automatic:
-            first_prompts.pop(MAIN_OBJECT, None)
+        first_prompts = {each.object_id: each for each in reversed(prompts) if each.object_id not in automatic}
         starters = [first_prompts[each] for each in sorted(first_prompts)] if tracking.tracker.needs_rivals else []
 
         def pass_from(prompt: Prompt, direction: int, stretch: _Stretch) -> Pass:
@@ -190,8 +188,8 @@ class Solver:
             return known[key][group.index(prompt)]
 
         self._stretches: dict[int, list[_Stretch]] = {}
-        for object_id in objects:
-            own_automatic = automatic if object_id == MAIN_OBJECT else None
+        for object_id in sorted({*prompted, *automatic}):
+            own_automatic = automatic.get(object_id)
             stretches = self._stretches[object_id] = [_Stretch(frames.first, math.inf, None, own_automatic)]
             own_prompts = [each for each in prompts if each.object_id == object_id]
             for prompt in sorted(own_prompts, key=lambda each: each.frame):
@@ -230,8 +228,8 @@ class Solver:
 
     def _solve_automatic(self, last: int) -> None:
         """Ahead of the passes: its method reads ahead, so taking turns would mean a seek for each frame."""
-        if self._automatic:
-            self._automatic(last)
+        if mask_at := self._automatic.get(MAIN_OBJECT):
+            mask_at(last)
 
     def _stretch_at(self, object_id: int, index: int) -> _Stretch:
         stretches = self._stretches[object_id]

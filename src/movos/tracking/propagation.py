@@ -4,11 +4,13 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 
-from movos.imaging import Region, bounding_box, corners_of, region_around, to_frame, whole
+from movos.imaging import Region, bounding_box, corners_of, region_around, region_within, to_frame, whole
 from movos.rendering import VOID, label_of
 from movos.tracking.identity import Identity
 from movos.tracking.shots import Glance
@@ -55,7 +57,9 @@ class Crops:
         """Objects `in_crowd` are seen in the whole frame, which is encoded once for all, unless they are tiny."""
         shape = self.frame.image.shape
         is_shared = in_crowd and box is not None and (box[2:] - box[:2]).max() > _TINY * max(shape[:2])
-        region = search_region(None if is_shared else box, shape, margin)
+        return self.of(search_region(None if is_shared else box, shape, margin))
+
+    def of(self, region: Region) -> Crop:
         if (key := corners_of(region).tobytes()) not in self._encoded:
             self._encoded[key] = Crop(region, self._tracker.encode(self.frame.image[region]))
         return self._encoded[key]
@@ -135,6 +139,14 @@ class Propagation:
         self._own_crops = {each.memory.frame: each.crop for each in keyframes}
         self.bank.references = [each.memory for each in keyframes]
 
+    def restart(self, keyframe: Keyframe) -> None:
+        """From a corrected mask of the latest frame. Only the object's velocity is kept."""
+        self.use([keyframe])
+        self.bank.recent.clear()
+        velocity = self._motion.velocity
+        self._motion.update(keyframe.box)
+        self._motion.velocity = velocity
+
     def expected_box(self, steps: int = 1) -> np.ndarray | None:
         """Around the object so many frames on, or None while it is lost."""
         return self._motion.expected(steps)
@@ -147,9 +159,17 @@ class Propagation:
         return self._accept(self._propose(crops, choose, crop, may_widen), crops.frame)
 
     @staticmethod
-    def step_together(propagations: Sequence["Propagation"], crops: Crops) -> list[ObjectMask]:
-        """Each object gives up what another claims more strongly, or it would learn its neighbour's looks."""
-        proposals = [each._propose(crops) for each in propagations]
+    def step_together(
+        propagations: Sequence["Propagation"], crops: Crops, regions: Sequence[Region] = ()
+    ) -> list[ObjectMask]:
+        """Each object gives up what another claims more strongly, or it would learn its neighbour's looks.
+
+        With `regions`, which may be far wider than their own, they are looked for there, near where they should be.
+        """
+        proposals = [
+            each._confined(each._propose(crops, crop=crops.of(region))) if region else each._propose(crops)
+            for each, region in zip_longest(propagations, regions)
+        ]
         masks = []
         for propagation, own in zip(propagations, proposals, strict=True):
             claims = [each.mask.resampled_to(own.mask) for each in proposals if each is not own]
@@ -180,6 +200,16 @@ class Propagation:
             wider = box if box is None or expected is None else union([box, expected])
             proposal = predict(crops.around(wider, _SECOND_TRY_WIDENING * self.margin, self.in_crowd))
         return proposal
+
+    def _confined(self, proposal: _Proposal) -> _Proposal:
+        """Without the patches away from the expected box, which are look-alikes."""
+        if (expected := self.expected_box()) is None:
+            return proposal
+        mask = proposal.mask
+        near = region_within(tuple(map(slice, expected[:2], expected[2:])), mask.region, mask.logits.shape)  # type: ignore[arg-type]
+        _, patches = cv2.connectedComponents((mask.logits > 0).view(np.uint8))
+        is_far = (patches > 0) & ~np.isin(patches, patches[near])
+        return proposal.with_logits(np.where(is_far, ABSENT, mask.logits)) if patches[near].any() else proposal
 
     def _accept(self, proposal: _Proposal, frame: Frame) -> ObjectMask:
         crop, prediction, mask = proposal

@@ -55,7 +55,7 @@ class Timeline:
     Attributes:
         frames: the video's frames, by index.
         prompts: one for each object and frame that has any.
-        is_automatic: object 1 is the main object, as the preset finds it, and its prompts correct that. It is set by
+        is_automatic: the objects that the preset finds are there, and their prompts correct them. It is set by
             `propagate` with no prompt, and lasts until object 1 is removed.
         tracks_backwards: whether an object is also looked for before its first prompt.
     """
@@ -175,6 +175,8 @@ class Timeline:
 
     @property
     def _shows_ids(self) -> bool:
+        if self.is_automatic and self._automatic.has_ids:
+            return True
         return any(each.keeps_id or each.object_id != MAIN_OBJECT for each in self.prompts)
 
     @property
@@ -198,16 +200,16 @@ class Timeline:
                 earlier, mask=shown, points=points + prompt.points, exclude=exclude + prompt.exclude, box=None
             )
         is_prompted = any(each.object_id == prompt.object_id for each in self.prompts)
-        if not (is_prompted or prompt.points):
-            if prompt.object_id != MAIN_OBJECT:
-                raise MovosError(f"There is no object {prompt.object_id} to exclude anything from. Mark it first.")
+        if not (is_prompted or prompt.points) and prompt.object_id == MAIN_OBJECT:
             self.is_automatic = True
-        if not (is_prompted or (self.is_automatic and prompt.object_id == MAIN_OBJECT)):
-            return prompt
-        return replace(prompt, mask=self.mask_of(prompt.object_id, prompt.frame))
+        if is_prompted or (self.is_automatic and prompt.object_id in self._automatic.by_object()):
+            return replace(prompt, mask=self.mask_of(prompt.object_id, prompt.frame))
+        if not prompt.points:
+            raise MovosError(f"There is no object {prompt.object_id} to exclude anything from. Mark it first.")
+        return prompt
 
     def _current_solver(self) -> Solver:
-        automatic = self._automatic.mask_at if self.is_automatic else None
+        automatic = self._automatic.by_object() if self.is_automatic else {}
         tracking, masks = self._method.for_prompts, self._masks.of
         self._solver = Solver(
             self.frames, tracking, self.prompts, masks, automatic, self.tracks_backwards, self._solver

@@ -86,6 +86,10 @@ class Tracker(ABC):
         """Sharpens another network's rough logits over the encoded image, if this tracker can."""
         return logits
 
+    def separate(self, features: Any, logits: np.ndarray) -> Sequence[np.ndarray]:
+        """The same for a mask that may hold several objects which touch, as logits for each."""
+        return [self.refine(features, logits)]
+
     def weights(self) -> tuple[str, Path | None]:
         """The name and the file that a score states."""
         return class_name(type(self)), None

@@ -1,0 +1,1 @@
+"""Finding every object that moves by itself: `--objects all`."""
