@@ -23,8 +23,8 @@ REPOSITORY = "facebook/sam2.1-hiera-tiny"
 # The IoU from which SAM's mask counts as a sharper form of the rough one, and not as another object.
 _SAME_OBJECT = 0.75
 _TOKENS_PER_POINTER = 4
-# One of several subjects in a mask needs this predicted IoU, and this share of the mask.
-_SURE_SUBJECT, _LEAST_SUBJECT, _MOST_SUBJECTS = 0.7, 0.08, 6
+# One of several subjects in a mask needs this share of it.
+_LEAST_SUBJECT, _MOST_SUBJECTS = 0.05, 6
 # The prompt decoder's labels, and how many points one compiled graph takes.
 _BACKGROUND, _OBJECT, _TOP_LEFT, _BOTTOM_RIGHT, _END = range(5)
 _POINT_SLOTS = 16
@@ -149,22 +149,22 @@ class Sam2Tracker(Tracker):
         return masks[np.argmax(overlaps)] if max(overlaps) > _SAME_OBJECT else logits
 
     def separate(self, features: Features, logits: np.ndarray) -> list[np.ndarray]:
-        """Clicks on what is left of the mask, and each time takes the largest sure subject that lies within it."""
+        """Clicks on what is left of the mask. SAM's largest answer is the whole subject, whatever IoU it predicts."""
         rough = cv2.resize(logits, (self.size // 4,) * 2, interpolation=cv2.INTER_AREA) > 0
-        left, subjects = rough.copy(), list[np.ndarray]()
-        while len(subjects) < _MOST_SUBJECTS and left.sum() > _LEAST_SUBJECT * rough.sum():
+        taken, subjects = np.zeros_like(rough), list[np.ndarray]()
+        while len(subjects) < _MOST_SUBJECTS and (left := rough & ~taken).sum() > _LEAST_SUBJECT * rough.sum():
             depths = cv2.distanceTransform(np.pad(left, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
             click = (np.array(np.unravel_index(depths.argmax(), depths.shape))[::-1] + 0.5) / len(rough)
-            offers = [each.logits for each in self.decode(features, [click]) if each.predicted_iou > _SURE_SUBJECT]
-            offers = [each for each in offers if (each[left] > 0).sum() > _SAME_OBJECT * (each > 0).sum()]
-            subject = max(offers, key=lambda each: (each > 0).sum(), default=None)
-            if subject is None or (subject > 0).sum() < _LEAST_SUBJECT * rough.sum():
+            offers = [each.logits for each in self.decode(features, [click])]
+            offers = [each for each in offers if (each[rough] > 0).sum() > (each > 0).sum() / 2]
+            subject = max(offers, key=lambda each: (each > 0).sum(), default=np.zeros(rough.shape))
+            mask = subject > 0
+            if (mask & left).sum() < _LEAST_SUBJECT * rough.sum() or (mask & taken).sum() > mask.sum() / 4:
                 break
             subjects.append(subject)
-            left &= subject <= 0
-        if len(subjects) > 1 and left.sum() < (1 - _SAME_OBJECT) * rough.sum():
-            return subjects
-        return [self.refine(features, logits)]
+            taken |= mask
+        is_explained = (rough & taken).sum() > _SAME_OBJECT * rough.sum()
+        return [self.refine(features, each) for each in (subjects if is_explained else [logits])]
 
     def decode(
         self,

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain, groupby
+from itertools import chain, groupby, zip_longest
 
 import numpy as np
 
@@ -183,9 +183,7 @@ class _Shot:
 
         if guest := next((each for each in self.tracks if each.id is None and each.host), None):
             found = whole_thing(guest.seen.box, guest.host) if guest.host else None
-            guest.support += bool(
-                found and region_similarity(guest.mask.resampled_to(found) > 0, found.logits > 0) > 0.6
-            )
+            guest.support += bool(found and _overlap(guest.mask, found) > 0.6)
             return
         due = [each for each in self.tracks if each.id and each.is_visible and each.age >= each.next_look]
         if (host := min(due, key=lambda each: each.next_look - each.age, default=None)) is None:
@@ -193,8 +191,7 @@ class _Shot:
         host.next_look = host.age + _GUEST_REST
         if (box := restless_part(host.mask, frame, following)) is None or (found := whole_thing(box, host)) is None:
             return
-        others = [each.mask.resampled_to(found) > 0 for each in self.tracks if each is not host]
-        if not any(region_similarity(each, found.logits > 0) > 0.3 for each in others):
+        if _share_taken(found, [each.mask for each in self.tracks if each is not host]) < 0.5:
             crop = crops.of(host.region)
             host.correct(host.mask.without(found), frame, crop)
             self.tracks.append(guest := Track(found, frame, crop, self.tracker, self.margin))
@@ -207,43 +204,38 @@ class _Shot:
             return []
         may_grow = [each.seen.is_at_edge and each.age <= 2 * _TRIAL for each in tracks]
         verdict = share_out(proposal, [each.mask for each in tracks], may_grow, change, frame.image.shape)
-        corrected = {}
-        for place, mask in verdict.backed.items():
-            track = tracks[place]
-            if (
-                mask.box() is not None
-                and region_similarity(track.mask.resampled_to(mask) > 0, mask.logits > 0) < _AS_GOOD
-            ):
-                corrected[track] = mask
+        changed = {tracks[place]: mask for place, mask in verdict.backed.items() if mask.box() is not None}
+        corrected = {track: mask for track, mask in changed.items() if _overlap(track.mask, mask) < _AS_GOOD}
         least_change = _MOVING_IN_CLOSE_UP if is_close_up else _MOVING
         found = [each for each in verdict.left_over if change.share_in(each) > least_change]
         found = found[: _MOST_OBJECTS - len(tracks)]
 
         boxes = [each.box() for each in (*(corrected.get(track, track.mask) for track in tracks), *found)]
         regions = self._regions(boxes, frame)
-        for track, mask in corrected.items():
-            crop = crops.of(regions[tracks.index(track)])
-            track.correct(self._sharpened(mask, crop), frame, crop)
         started = []
-        for mask, region in zip(found, regions[len(tracks) :], strict=True):
+        for track, mask, region in zip_longest(tracks, [*map(corrected.get, tracks), *found], regions):
+            if mask is None:
+                continue
             crop = crops.of(region)
-            for each in self.tracker.separate(crop.features, _in_crop(mask, crop)):
-                if (own := ObjectMask(0, region, each, proposal.confidence)).box() is not None:
-                    started.append(Track(own, frame, crop, self.tracker, self.margin))
-        self.tracks += started
+            pieces = [
+                mask._replace(region=region, logits=each)
+                for each in self.tracker.separate(crop.features, _in_crop(mask, crop))
+            ]
+            pieces = [each for each in pieces if each.box() is not None]
+            if track and pieces:
+                pieces.sort(key=partial(_overlap, track.mask))
+                track.correct(pieces.pop(), frame, crop)
+            for piece in pieces:
+                if _share_taken(piece, [each.mask for each in self.tracks]) < 0.5:
+                    self.tracks.append(Track(piece, frame, crop, self.tracker, self.margin))
+                    started.append(self.tracks[-1])
         return [tracks[place] for place in verdict.backed] + started
-
-    def _sharpened(self, mask: ObjectMask, crop: Crop) -> ObjectMask:
-        sharp = mask._replace(region=crop.region, logits=self.tracker.refine(crop.features, _in_crop(mask, crop)))
-        return mask if sharp.box() is None else sharp
 
     def _judge(self, is_last: bool) -> None:
         """Gives an id to the tracks that have passed their trial, and ends those that have failed it."""
         for track in [each for each in self.tracks if each.id is None]:
             # The end of a shot cuts a trial short.
-            is_backed = track.support >= (
-                min(_SUPPORT, max(track.age + 1, len(self.in_vain))) if is_last else _SUPPORT
-            )
+            is_backed = track.support >= (min(_SUPPORT, max(track.age + 1, len(self.in_vain))) if is_last else _SUPPORT)
             has_travelled = track.host is None and track.travel > _TRAVEL and (is_last or track.age > 1)
             if is_backed or has_travelled:
                 in_use = {each.id for held in self.held for each in held.masks if each.id}
@@ -257,17 +249,22 @@ class _Shot:
         propagation, previous = Propagation(self.tracker, self.margin, [track.first_keyframe]), track.first.box
         for held in reversed([each for each in self.held if track not in each.masks]):
             mask = propagation.step(held.load())
-            others = [
-                each.resampled_to(mask) > 0
-                for other, each in held.masks.items()
-                if other.id and other is not track.host
-            ]
-            taken = np.count_nonzero((mask.logits > 0) & np.any(others, axis=0))
-            if is_lost(previous, previous := mask.box()) or taken > np.count_nonzero(mask.logits > 0) / 2:
+            others = [each for other, each in held.masks.items() if other.id and other is not track.host]
+            if is_lost(previous, previous := mask.box()) or _share_taken(mask, others) > 0.5:
                 return
             held.masks[track] = mask
             if track.host in held.masks:
                 held.masks[track.host] = held.masks[track.host].without(mask)
+
+
+def _overlap(first: ObjectMask, second: ObjectMask) -> float:
+    """Their IoU within the second's region."""
+    return region_similarity(first.resampled_to(second) > 0, second.logits > 0)
+
+
+def _share_taken(mask: ObjectMask, others: Sequence[ObjectMask]) -> float:
+    own, taken = mask.logits > 0, np.any([each.resampled_to(mask) > 0 for each in others], axis=0)
+    return np.count_nonzero(own & taken) / max(np.count_nonzero(own), 1)
 
 
 def _in_crop(mask: ObjectMask, crop: Crop) -> np.ndarray:
