@@ -102,3 +102,29 @@ def test_an_object_that_was_not_given_is_refused(first, message, tmp_path):
         save_palette(tmp_path / f"truth/{index}.png", ids)
     with pytest.raises(MovosError, match=message):
         score_folders(tmp_path / "truth", tmp_path / "truth", SCORINGS["davis17"])
+
+
+def test_the_unsupervised_protocol_gives_the_figures_of_the_davis_toolkit(tmp_path):
+    rows, columns = np.indices((48, 64))
+
+    def disc(y, x, radius):
+        return np.hypot(rows - y, columns - x) < radius
+
+    # Other ids, a rival for the first object, a stray, an object that is missed, and void.
+    for t in range(6):
+        truth = [disc(14, 12 + 2 * t, 9), disc(32, 44, 10 - t), disc(40, 10, 5) & (t != 3), columns > 58]
+        found = [
+            disc(15, 13 + 2 * t, 8),
+            disc(30, 46 + t, 9) | (columns > 60),
+            disc(14, 20, 14) & (t > 1),
+            disc(4, 40, 3),
+        ]
+        save_palette(tmp_path / f"truth/{t}.png", np.select(truth, [1, 2, 3, 255]))
+        save_palette(tmp_path / f"ours/{t}.png", np.select(found, [4, 1, 2, 5]))
+    report = score_folders(tmp_path / "ours", tmp_path / "truth", SCORINGS["davis17_unsupervised"])
+    # From davis2017-evaluation at ac7c43f, for these files.
+    toolkit = [0.4509, 0.5, 0.13412, 0.34012, 0.38889, 0.06536]
+    assert [*report["J"].values(), *report["F"].values()] == pytest.approx(toolkit, abs=1e-5)
+    save_palette(tmp_path / "ours/0.png", 21 * disc(9, 9, 5))
+    with pytest.raises(MovosError, match="takes 20 a sequence"):
+        score_folders(tmp_path / "ours", tmp_path / "truth", SCORINGS["davis17_unsupervised"])
