@@ -17,6 +17,7 @@ PARTS = (
     "tracking",
     "clicks",
     "matting",
+    "objects",
     "training",
     "scoring",
     "sizes",

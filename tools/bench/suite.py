@@ -50,6 +50,9 @@ class Suite:
     def matting(self) -> Iterator[str]:
         return _against_the_first(tasks.time_matting(self.clip, self.frames, self.device))
 
+    def objects(self) -> Iterator[str]:
+        return _against_the_first(tasks.time_all_objects(self.frames, self.device))
+
     def clicks(self) -> Iterator[str]:
         peer, ours = _baseline("clicks", self.clip, self.device), tasks.time_clicks(self.clip, self.device)
         for name, baseline, own in zip(("the first click on a frame", "a further click"), peer, ours, strict=True):

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -19,6 +19,8 @@ import numpy as np
 
 from movos.api import Segmenter
 from movos.config import InferenceConfig, MethodConfig, compose
+from movos.data.augmentation import smooth_noise
+from movos.data.synthetic import Shape
 from movos.errors import MovosError
 from movos.flow.estimators import Dis
 from movos.io.frame_store import FrameStore
@@ -98,6 +100,24 @@ def time_matting(path: Path, count: int, device: str) -> dict[str, float]:
         return sum(1 for _ in ordered_map(lambda each: each.render("cutout"), results(map(replace, frames)), 2))
 
     return _in_turns({"a cut-out by the mask": partial(work, iter), "with matting": partial(work, matting.stream)})
+
+
+def time_all_objects(count: int, device: str) -> dict[str, float]:
+    """`--objects all` on generated 480p clips, in which one shape or five move before a fixed camera."""
+    segmenter, rng = Segmenter(device=device, objects="all"), np.random.default_rng(0)
+    scenery = (smooth_noise(rng, 40, (480, 854), 1) * 25 + 120).astype(np.uint8).repeat(3, axis=2)
+    shapes, works = [Shape.random(42, 255, 160, rng) for _ in range(5)], {}
+    for objects in (1, 5):
+        images = [scenery.copy() for _ in range(count)]
+        for (moment, image), (place, shape) in product(enumerate(images), enumerate(shapes[:objects])):
+            shape.paint(image, np.array([110 + 158 * place, 240 + 150 * np.sin(moment / 20 + place)]), moment)
+        found = {each for result in segmenter.segment(images) for each in result.ids}
+        works[f"{objects} moving, {len(found)} found"] = partial(_count_results, segmenter, images)
+    return _in_turns(works)
+
+
+def _count_results(segmenter: Segmenter, images: list[np.ndarray]) -> int:
+    return sum(1 for _ in segmenter.segment(images))
 
 
 def _in_turns(works: dict[str, Callable[[], int]]) -> dict[str, float]:

@@ -163,8 +163,12 @@ class Sam2Tracker(Tracker):
                 break
             subjects.append(subject)
             taken |= mask
-        is_explained = (rough & taken).sum() > _SAME_OBJECT * rough.sum()
-        return [self.refine(features, each) for each in (subjects if is_explained else [logits])]
+        if (rough & taken).sum() <= _SAME_OBJECT * rough.sum():
+            return [self.refine(features, logits)]
+        # What no click has taken, such as a strap, goes to the nearest subject.
+        nearest = np.argmin([cv2.distanceTransform((each <= 0).view(np.uint8), cv2.DIST_L2, 3) for each in subjects], 0)
+        masks = [(subject > 0) | (rough & ~taken & (nearest == place)) for place, subject in enumerate(subjects)]
+        return [self.refine(features, np.where(each, -ABSENT, ABSENT) / 2) for each in masks]
 
     def decode(
         self,

@@ -46,7 +46,7 @@ class Change:
     def share_in(self, found: ObjectMask) -> float:
         """How much of an object has changed."""
         inside = self._inside(found)
-        return np.count_nonzero(self.mask & inside) / max(np.count_nonzero(inside), 1)
+        return cv2.mean(self.mask.view(np.uint8), inside.view(np.uint8))[0]
 
     def unexplained(self, objects: Sequence[ObjectMask]) -> list[np.ndarray]:
         """The boxes of changed patches that lie beside these objects, largest first."""
@@ -94,8 +94,8 @@ def _camera_motion(own: np.ndarray, other: np.ndarray, corners: np.ndarray | Non
     """The homography from one grey image to another, and the share of corners that it explains."""
     if corners is None or len(corners) < 8:
         return np.eye(3), 1.0  # Nothing shows that the camera moves.
-    places, is_found, _ = cv2.calcOpticalFlowPyrLK(own, other, corners, corners.copy(), maxLevel=4)
-    is_found = is_found.ravel() > 0
+    places, status, _ = cv2.calcOpticalFlowPyrLK(own, other, corners, corners.copy(), maxLevel=4)
+    is_found: np.ndarray = status.ravel() > 0
     if np.mean(is_found & (np.linalg.norm(places - corners, axis=2).ravel() < 0.3)) > _STILL:
         return np.eye(3), 1.0
     homography = None

@@ -41,7 +41,7 @@ def share_out(
     """An object that `may_grow`, as it does while it enters the frame, takes what touches it at any size."""
     if (box := proposal.box()) is None:
         return Verdict({}, [])
-    near = {place: own for place, each in enumerate(tracked) if (own := each.box()) is not None and _meet(own, box)}
+    near = {place: at for place, each in enumerate(tracked) if (at := each.box()) is not None and _meet(at, box)}
     region = search_region(union([box, *near.values()]), frame, margin=1.1)
     extent = np.diff(corners_of(region), axis=0)[0]
     grid = ObjectMask(0, region, np.zeros(np.maximum(extent * _SIDE // extent.max(), 1), np.float32))

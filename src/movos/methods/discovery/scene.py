@@ -135,8 +135,9 @@ class _Shot:
         self.register.retire(track)
         if track.id is None:
             self.in_vain[-1].append(track.seen.box)
-            for masks in (each.masks for each in self.held if track in each.masks and track.host in each.masks):
-                masks[track.host] = masks[track.host].joined(masks[track])
+            for masks in (each.masks for each in self.held):
+                if track.host and track.host in masks and track in masks:
+                    masks[track.host] = masks[track.host].joined(masks[track])
 
     def _revise(self, crops: Crops, following: Frame | None, neighbours: Sequence[np.ndarray]) -> None:
         """A keyframe corrects the tracks, and starts new ones."""
@@ -167,7 +168,10 @@ class _Shot:
             if track in backed or change.share_in(track.mask) > _MOVING:
                 if track.mask.confidence > _SURE:
                     track.remember(frame)
-            elif track.seen.size < track.size / 2 or intersection(colours_of(track.mask, frame), track.colours) < 0.4:
+            elif (
+                track.seen.size < track.sizes[-1] / 2
+                or intersection(colours_of(track.mask, frame), track.colours) < 0.4
+            ):
                 self._end(track)  # An object that stops stays as it was. This is scenery that it has left behind.
 
     def _look_for_guest(self, crops: Crops, following: Frame) -> None:
@@ -246,11 +250,11 @@ class _Shot:
 
     def _trace_back(self, track: Track) -> None:
         """Through the frames that still wait, up to where it entered, was hidden, or was part of another object."""
-        propagation, previous = Propagation(self.tracker, self.margin, [track.first_keyframe]), track.first.box
+        propagation, later = Propagation(self.tracker, self.margin, [track.first_keyframe]), track.first_keyframe.box
         for held in reversed([each for each in self.held if track not in each.masks]):
             mask = propagation.step(held.load())
             others = [each for other, each in held.masks.items() if other.id and other is not track.host]
-            if is_lost(previous, previous := mask.box()) or _share_taken(mask, others) > 0.5:
+            if is_lost(later, later := mask.box()) or _share_taken(mask, others) > 0.5:
                 return
             held.masks[track] = mask
             if track.host in held.masks:
@@ -264,7 +268,7 @@ def _overlap(first: ObjectMask, second: ObjectMask) -> float:
 
 def _share_taken(mask: ObjectMask, others: Sequence[ObjectMask]) -> float:
     own, taken = mask.logits > 0, np.any([each.resampled_to(mask) > 0 for each in others], axis=0)
-    return np.count_nonzero(own & taken) / max(np.count_nonzero(own), 1)
+    return float((own & taken).sum() / max(own.sum(), 1))
 
 
 def _in_crop(mask: ObjectMask, crop: Crop) -> np.ndarray:

@@ -21,6 +21,8 @@ from movos.types import Frame, ObjectMask
 _LONGEST_ABSENCE = 5
 # The overlap of colour histograms from which a thing may be one that was hidden, and one that has left the frame.
 _ALIKE, _THE_SAME = 0.5, 0.7
+# Below this share of its recent size, too little of an object shows to tell its colours.
+_WHOLE = 0.75
 
 
 class Sighting(NamedTuple):
@@ -37,9 +39,10 @@ class Sighting(NamedTuple):
         is_at_edge = (box[:2] < 0.015 * shape).any() or (box[2:] > 0.985 * shape).any()
         seen = cls(box, frame.time, np.zeros(2), bool(is_at_edge))
         if earlier and frame.time > earlier.time:
-            # Slow to follow, since what is left of a mask seems to slow down as it is hidden.
+            # What is left of a mask seems to slow down as it is hidden.
+            rate = 0.25 if seen.size > 0.97 * earlier.size else 0.03
             latest = (seen.centre - earlier.centre) / float(frame.time - earlier.time)
-            return seen._replace(velocity=earlier.velocity + (latest - earlier.velocity) / 8)
+            return seen._replace(velocity=earlier.velocity + rate * (latest - earlier.velocity))
         return seen
 
     @property
@@ -59,7 +62,7 @@ class Track:
         origin: the place in the scenery at which it was found, as the camera sees that now.
         travel: its distance from there on the latest keyframe, as a multiple of its size.
         age, support: the keyframes since then, and how many of them have backed it.
-        colours, size: as they were when it last moved.
+        colours, sizes: its colours when it last moved, and its sizes on the latest keyframes that it moved on.
         host, next_look: the object in front of which it was found, and the age at which to look for one in front of it.
     """
 
@@ -70,7 +73,7 @@ class Track:
         self.mask, self.region, self._tracker = mask, crop.region, tracker
         self.first = self.seen = Sighting.of(np.asarray(mask.box()), frame)
         self.origin, self.travel, self.age, self.support = self.first.centre, 0.0, 0, 0
-        self.colours, self.size = colours_of(mask, frame), self.first.size
+        self.colours, self.sizes = colours_of(mask, frame), deque([self.first.size], maxlen=4)
         pixels = pixels_of(mask, frame)
         self.first_keyframe = self._keyframe(pixels, frame, crop)
         self._references = deque([self.first_keyframe], maxlen=tracker.references)
@@ -87,7 +90,7 @@ class Track:
 
     def correct(self, mask: ObjectMask, frame: Frame, crop: Crop) -> None:
         """Starts afresh from this mask. Earlier references would undo the correction."""
-        self.mask, self.seen = mask, self.seen._replace(box=mask.box())
+        self.mask, self.seen = mask, self.seen._replace(box=np.asarray(mask.box()))
         self.region = crop.region
         self._references.clear()
         self._references.append(self._keyframe(pixels_of(mask, frame), frame, crop))
@@ -95,7 +98,9 @@ class Track:
 
     def remember(self, frame: Frame) -> None:
         """Takes the latest mask as what the object looks like now."""
-        self.colours, self.size = colours_of(self.mask, frame), self.seen.size
+        if self.seen.size > _WHOLE * max(self.sizes):
+            self.colours = colours_of(self.mask, frame)
+        self.sizes.append(self.seen.size)
         recent = self.propagation.bank.recent
         if self._tracker.references > 1 and recent and recent[0].frame == frame.index:
             self._references.appendleft(Keyframe(recent[0], self.seen.box))
@@ -119,12 +124,11 @@ class _Absentee(NamedTuple):
     def likeness_to(self, track: Track) -> float:
         """0 unless the track begins where this object could have got to, and has its colours."""
         gone = float(track.first.time - self.seen.time)
-        way = self.seen.centre + np.linspace(0, max(gone, 0), 8)[:, None] * self.seen.velocity * (
-            not self.seen.is_at_edge
-        )
+        velocity = np.zeros(2) if self.seen.is_at_edge else self.seen.velocity
+        way = self.seen.centre + np.linspace(0, 1.5 * gone, 12)[:, None] * velocity
         is_near = np.linalg.norm(way - track.first.centre, axis=1).min() < 1.5 * self.size
         likeness = intersection(self.colours, track.colours)
-        is_alike = likeness > (_THE_SAME if self.seen.is_at_edge else _ALIKE) and 0.5 < track.size / self.size < 2
+        is_alike = likeness > (_THE_SAME if self.seen.is_at_edge else _ALIKE) and 0.5 < max(track.sizes) / self.size < 2
         return likeness if is_near and is_alike and 0 <= gone <= _LONGEST_ABSENCE else 0.0
 
 
@@ -136,7 +140,7 @@ class Register:
 
     def retire(self, track: Track) -> None:
         recent = [each for each in self._absent if track.seen.time - each.seen.time < 2 * _LONGEST_ABSENCE]
-        self._absent = recent + ([_Absentee(track.id, track.seen, track.size, track.colours)] if track.id else [])
+        self._absent = recent + ([_Absentee(track.id, track.seen, max(track.sizes), track.colours)] if track.id else [])
 
     def id_for(self, track: Track, in_use: Collection[int]) -> int:
         """No two objects in view may share a label, so a number is skipped if one of `in_use` has the same."""
