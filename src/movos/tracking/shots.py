@@ -28,6 +28,17 @@ def in_shots(frames: Iterable[Frame]) -> Iterator[tuple[int, Frame]]:
         previous = glance if frame.duration <= _LONGEST_DURATION else None
 
 
+def between_cuts(frames: Iterable[Frame]) -> Iterator[tuple[int, Frame]]:
+    """The same, but only a sure cut starts a shot, and neither a blurred frame nor a low frame rate."""
+    previous, start = None, 0
+    for frame in frames:
+        glance = Glance(frame.image)
+        if previous is None or previous.is_cut_to(glance):
+            start = frame.index
+        yield start, frame
+        previous = glance
+
+
 class Glance:
     """An image at a very low resolution."""
 

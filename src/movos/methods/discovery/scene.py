@@ -24,7 +24,7 @@ from movos.metrics.measures import region_similarity
 from movos.parallel import in_batches
 from movos.tracking.identity import is_lost
 from movos.tracking.propagation import Crop, Crops, Propagation, is_cut_off, merge_masks
-from movos.tracking.shots import in_shots, intersection
+from movos.tracking.shots import between_cuts, intersection
 from movos.tracking.tracker import Tracker
 from movos.types import Frame, ObjectMask, SegmentedFrame
 
@@ -56,7 +56,7 @@ class Discovery:
 
     def stream(self, frames: Iterable[Frame]) -> Iterator[SegmentedFrame]:
         register = Register()
-        for _, shot in groupby(in_shots(frames), lambda pair: pair[0]):
+        for _, shot in groupby(between_cuts(frames), lambda pair: pair[0]):
             register.forget()
             yield from _Shot(self, register).stream(frame for _, frame in shot)
 
