@@ -65,9 +65,7 @@ class Converter:
         if colours.suit_any_screen:
             return self._convert(frame, "rgb24")
         # Not FFmpeg's conversion: it either clips all above paper white, or turns white to grey.
-        to_light, to_screen = _tables(colours.transfer)
-        light = cv2.LUT(self._convert(frame, "rgb48le"), to_light)
-        return cv2.LUT(cv2.transform(light, _TO_BT709.get(colours.primaries, np.eye(3))), to_screen)
+        return _tone_mapped(self._convert(frame, "rgb48le"), colours, np.uint8)
 
     def alpha(self, frame: av.VideoFrame) -> np.ndarray | None:
         """(H, W) uint8, or None if the frame is opaque."""
@@ -106,13 +104,25 @@ class Converter:
         return self.reformatters[pixels].reformat(frame, self.width, self.height, pixels, **options).to_ndarray()
 
 
+def to_screen(image: np.ndarray, colours: Colours) -> np.ndarray:
+    """From uint16 values in a video's own `colours`, to uint16 RGB in BT.709."""
+    signal = image if colours.matrix == RGB else from_ycbcr(image, colours.matrix)
+    return signal if colours.suit_any_screen else _tone_mapped(signal, colours, np.uint16)
+
+
+def _tone_mapped(signal: np.ndarray, colours: Colours, depth: type[np.integer]) -> np.ndarray:
+    to_light, to_levels = _tables(colours.transfer, depth)
+    light = cv2.transform(cv2.LUT(signal, to_light), _TO_BT709.get(colours.primaries, np.eye(3)))
+    return cv2.LUT(light, to_levels)
+
+
 def from_screen(image: np.ndarray, colours: Colours) -> np.ndarray:
     """From uint8 RGB in BT.709, to the uint16 values that look the same in a video's own `colours`."""
     signal = image * np.uint16(257)
     if not colours.suit_any_screen:
-        to_light, to_screen = _tables(colours.transfer)
-        # White stays paper white, where `shown` has room for highlights.
-        light_of = np.searchsorted(to_screen, np.arange(256)).clip(max=_WHITE).astype(np.uint16)
+        to_light, to_levels = _tables(colours.transfer, np.uint8)
+        # White stays paper white, where the way back has room for highlights.
+        light_of = np.searchsorted(to_levels, np.arange(256)).clip(max=_WHITE).astype(np.uint16)
         light = cv2.transform(light_of[image], np.linalg.inv(_TO_BT709.get(colours.primaries, np.eye(3))))
         signal = (
             np.searchsorted(to_light, np.arange(2**16))
@@ -149,8 +159,8 @@ def _rgb_to_ycbcr(matrix: int) -> np.ndarray:
 
 
 @cache
-def _tables(curve: int) -> tuple[np.ndarray, np.ndarray]:
-    """From a 16-bit signal to linear light (ITU-R BT.2100), and from that to 8 bits. Paper white is BT.2408's."""
+def _tables(curve: int, depth: type[np.integer]) -> tuple[np.ndarray, np.ndarray]:
+    """From a 16-bit signal to linear light (ITU-R BT.2100), and from that to levels. Paper white is BT.2408's."""
     signal, gamma = np.linspace(0, 1, 2**16), 2.4
     if curve == _PQ:
         root = signal ** (1 / 78.84375)
@@ -169,4 +179,4 @@ def _tables(curve: int) -> tuple[np.ndarray, np.ndarray]:
         above = (screen - _KNEE).clip(0)
         screen = screen - above + above / (1 + above / (1 - _KNEE))
     to_light = np.rint(light * _WHITE).clip(0, 2**16 - 1).astype(np.uint16)
-    return to_light, np.rint(255 * screen.clip(0, 1)).astype(np.uint8)
+    return to_light, np.rint(np.iinfo(depth).max * screen.clip(0, 1)).astype(depth)

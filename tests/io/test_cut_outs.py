@@ -3,6 +3,7 @@
 import av
 import cv2
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image, ImageCms
 from support import make_video, save, save_all, scene
@@ -104,6 +105,25 @@ def test_images_of_16_bits_keep_them(cut_out, tmp_path):
     assert (solid := result[..., 3] == 65535).sum() > 200
     assert np.array_equal(result[solid, :3], deep[solid])
     assert not result[result[..., 3] == 0].any()
+
+
+@pytest.mark.parametrize("name", ["hlg.mp4", "a.heic"])
+def test_a_phones_10_bits_last_into_a_png(name, tmp_path):
+    ramp = np.linspace(20_000, 26_000, 170).astype(np.uint16)[None, :, None].repeat(128, 0).repeat(3, 2)
+    if name.endswith("heic"):
+        pillow_heif.from_bytes("RGB;16", (170, 128), ramp.tobytes()).save(tmp_path / name, quality=-1)
+    else:
+        with av.open(str(tmp_path / name), "w") as output:
+            stream = output.add_stream("libx264", 25, {"crf": "0"}, width=170, height=128, pix_fmt="yuv420p10le")
+            codec = stream.codec_context
+            codec.colorspace, codec.color_primaries, codec.color_trc = 9, 9, 18
+            output.mux([*stream.encode(av.VideoFrame.from_ndarray(ramp, "rgb48le")), *stream.encode(None)])
+    source = open_source(tmp_path / name)
+    (shown,) = source.frames
+    Output(source, tmp_path / "cut", "cutout").write([shown.with_masks(np.full((128, 170), 9, np.float32))])
+    result = cv2.imread(str(next((tmp_path / "cut").glob("*.png"))), -1)[..., 2::-1]
+    assert np.abs(result / 257 - shown.image).max() < 2
+    assert len(np.unique(result[..., 1])) > 2 * len(np.unique(shown.image[..., 1]))
 
 
 @pytest.mark.parametrize("name", ["cut.mov", "cut.webm"])

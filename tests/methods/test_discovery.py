@@ -23,7 +23,7 @@ def filmed(stage, paths):
 
 
 def ids_of(results, labels, number):
-    """The ids that cover one true object, frame by frame. It is None where none does, or the object is hardly in view."""
+    """The id that covers one true object, or None, in each frame that shows enough of it."""
     return [
         next((each.id for each in result.objects if region_similarity(each.mask, truth == number) > 0.6), None)
         for result, truth in zip(results, labels, strict=True)
@@ -64,8 +64,8 @@ def test_a_tiny_mover_is_found_in_a_large_frame(segmenter):
         assert (result.ids, region_similarity(result.mask, truth > 0) > 0.6) == ([1], True)
 
 
-def test_a_prompt_corrects_one_of_the_found_objects_and_leaves_the_other(segmenter):
-    images, labels = filmed(Stage(objects=2, radius=28), [((50 + 6 * t, 50), (290 - 6 * t, 145)) for t in range(7)])
+def test_a_prompt_corrects_one_of_the_found_objects_and_leaves_the_other():
+    images, _ = filmed(Stage(objects=2, radius=28), [((50 + 6 * t, 50), (290 - 6 * t, 145)) for t in range(7)])
     timeline = Segmenter("fast", objects="all", engine="torch", overrides=SMALL).open(images)
     before = list(timeline.propagate())
     timeline.add(frame=3, object=2, mask=(part := (before[3].labels == 2) & (np.arange(192) % 100 < 48)[:, None]))

@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from PIL import Image, ImageCms, ImageOps
-from pillow_heif import register_heif_opener
+from pillow_heif import is_supported, open_heif, register_heif_opener
 
 from movos.colours import over_black
 from movos.errors import BrokenInputError, MovosError
@@ -85,11 +85,18 @@ def _to_8_bits(values: np.ndarray, source: object) -> np.ndarray:
 def has_16_bits(path: Path) -> bool:
     """Pillow opens 16-bit colour as 8 bits, and only its plan for decoding still tells."""
     with open_image(path) as image:
-        return image.mode.startswith("I;16") or ";16" in str(getattr(image, "tile", [])[:1])
+        return (
+            image.info.get("bit_depth", 8) > 8
+            or image.mode.startswith("I;16")
+            or ";16" in str(getattr(image, "tile", [])[:1])
+        )
 
 
 def read_16_bits(path: Path) -> np.ndarray:
     """(H, W, 3) uint16 RGB, with the colours below any transparency."""
+    if is_supported(path) and has_16_bits(path):
+        deep = np.atleast_3d(np.asarray(open_heif(path, convert_hdr_to_8bit=False)))
+        return np.ascontiguousarray(deep[..., :3] if deep.shape[2] > 2 else deep[..., :1].repeat(3, axis=2))
     if has_16_bits(path):
         deep = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR_RGB)
         if deep is not None and deep.dtype == np.uint16:

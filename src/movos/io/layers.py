@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from movos.colours import RGB, SCREEN, Colours, from_screen, from_ycbcr
+from movos.colours import SCREEN, Colours, from_screen, to_screen
 from movos.compositing import blurred_background, foreground, over, with_alpha
 from movos.io.images import to_srgb
 from movos.types import Frame, SegmentedFrame
@@ -37,9 +37,8 @@ class Layers:
     def for_image(self, is_png: bool) -> np.ndarray:
         if self.style == "matte" and is_png:
             return self.result.matte.alpha
-        if (original := self.original) and original.colours.suit_any_screen:
-            matrix = original.colours.matrix
-            return self._cut_out(original.image if matrix == RGB else from_ycbcr(original.image, matrix), SCREEN)
+        if original := self.original:
+            return self._cut_out(to_screen(original.image, original.colours), SCREEN)
         return self._in_8_bits()
 
     def _in_8_bits(self) -> np.ndarray:

@@ -74,7 +74,7 @@ class FastTracker(Tracker):
     confirm their own mistakes.
     """
 
-    needs_rivals = True
+    competes = True
 
     def __init__(
         self,

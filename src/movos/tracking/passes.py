@@ -169,7 +169,7 @@ class Solver:
         self._passes: dict[Hashable, list[Pass]] = {}
 
         first_prompts = {each.object_id: each for each in reversed(prompts) if each.object_id not in automatic}
-        starters = [first_prompts[each] for each in sorted(first_prompts)] if tracking.tracker.needs_rivals else []
+        starters = [first_prompts[each] for each in sorted(first_prompts)] if tracking.tracker.competes else []
 
         def pass_from(prompt: Prompt, direction: int, stretch: _Stretch) -> Pass:
             other = stretch.prompt if direction < 0 else None

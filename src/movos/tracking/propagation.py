@@ -171,10 +171,10 @@ class Propagation:
             for each, region in zip_longest(propagations, regions)
         ]
         # One that is lost is apt to find the others, and so has no claim.
-        rivals = [own for each, own in zip(propagations, proposals, strict=True) if each.expected_box() is not None]
+        claimants = [own for each, own in zip(propagations, proposals, strict=True) if each.expected_box() is not None]
         masks = []
         for propagation, own in zip(propagations, proposals, strict=True):
-            claims = [each.mask.resampled_to(own.mask) for each in rivals if each is not own]
+            claims = [each.mask.resampled_to(own.mask) for each in claimants if each is not own]
             logits = own.mask.logits - np.max(claims, axis=0).clip(min=0) if claims else own.mask.logits
             masks.append(propagation._accept(own.with_logits(logits), crops.frame))
         return masks

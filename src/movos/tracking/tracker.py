@@ -55,12 +55,12 @@ class Tracker(ABC):
     Attributes:
         history: how many recent memories a memory bank keeps.
         references: how many keyframes it attends to. As many are carried from one window of `best` into the next.
-        needs_rivals: alone, it drifts onto an object's neighbours. So objects that start together compete for pixels.
+        competes: alone, it drifts onto an object's neighbours. So objects that start together compete for pixels.
     """
 
     history = 1
     references = 1
-    needs_rivals = False
+    competes = False
 
     @abstractmethod
     def encode(self, image: np.ndarray) -> Any:

@@ -34,7 +34,7 @@ _MOST_OBJECTS = 200
 _TRIAL, _SUPPORT, _HELD = 4, 3, 8
 # What is not salient must travel this share of its size, which swaying trees and fidgeting onlookers do not.
 _TRAVEL = 0.5
-# A keyframe also backs a far and slow thing if this share of it has changed, and it has crept on by this much each time.
+# A keyframe also backs a far and slow thing if this share of it has changed, and it creeps on by this much each time.
 _UNDER_WAY, _CREEP = 0.45, 0.02
 # The share of an object's pixels that change if it moves. In a close-up, the network takes scenery for one too.
 _MOVING, _MOVING_IN_CLOSE_UP = 0.02, 0.3
