@@ -1,11 +1,13 @@
 import re
 import shutil
 import subprocess
+import sys
 import sysconfig
 import zipfile
+from urllib.request import urlopen
 
 import pytest
-from support import ROOT, SMALL, process, save_all, scene
+from support import ROOT, SMALL, child_environment, process, save_all, scene
 
 from movos.cli.main import COMMANDS
 
@@ -71,7 +73,7 @@ def test_installed_outside_the_checkout(origin, tmp_path):
         (package,) = (copy / "dist").glob("*.whl")
         names = zipfile.ZipFile(package).namelist()
         weights = [each for each in zipfile.ZipFile(package).infolist() if each.filename.startswith("movos/weights/")]
-        assert len(weights) == 3
+        assert len(weights) == 4
         assert sum(each.file_size for each in weights) < 25e6
         assert [name for name in names if "bench" in name and name.endswith(".py")] == ["movos/cli/bench.py"]
     else:
@@ -82,13 +84,25 @@ def test_installed_outside_the_checkout(origin, tmp_path):
     assert installed.returncode == 0, installed.stderr
     assert {path.name.split("-")[0] for path in site.iterdir()} == {"bin", "movos"}
 
+    # -S skips the .pth file that points at the checkout.
+    paths = f"{site}:{sysconfig.get_path('purelib')}"
+
     def run(*arguments):
-        # -S skips the .pth file that points at the checkout.
-        paths = f"{site}:{sysconfig.get_path('purelib')}"
         result = process("-S", site / "bin/movos", *arguments, cwd=tmp_path, PYTHONPATH=paths)
         assert result.returncode == 0, result.stderr
 
     run("train", "+exp=demo", *SMALL, "trainer.max_steps=2", "hydra.run.dir=run")
     run("segment", "run/masks/test000", "-o", "out", "--weights", "run/weights.safetensors", "--engine", "torch")
     run("table", "run")
+    ui = [sys.executable, "-S", site / "bin/movos", "ui", "--no-browser"]
+    with subprocess.Popen(
+        ui, stdout=subprocess.PIPE, text=True, cwd=tmp_path, env=child_environment(PYTHONPATH=paths)
+    ) as server:
+        try:
+            address = server.stdout.readline().strip()
+            for file in (ROOT / "src/movos/ui/static").iterdir():
+                with urlopen(address + file.name) as response:
+                    assert response.read() == file.read_bytes()
+        finally:
+            server.kill()
     assert (len(list((tmp_path / "out").iterdir())), (tmp_path / "run/table/table.md").is_file()) == (4, True)

@@ -18,6 +18,7 @@ PARTS = (
     "clicks",
     "matting",
     "objects",
+    "ui",
     "training",
     "scoring",
     "sizes",

@@ -16,6 +16,7 @@ from movos.io.image_writer import write_mask
 from movos.io.images import write_image
 from movos.io.video_writer import write_video
 from tools.bench import tasks
+from tools.bench.page import time_page
 from tools.bench.scaling import scaling_jobs
 from tools.bench.timing import Measurement, measure
 
@@ -58,6 +59,10 @@ class Suite:
         for name, baseline, own in zip(("the first click on a frame", "a further click"), peer, ours, strict=True):
             yield f"{baseline:9.1f} ms {'':17}  peer: SAM 2.1 in transformers, {name}"
             yield f"{own:9.1f} ms {baseline / own:6.1f}x {'':9}  {name}"
+
+    def ui(self) -> Iterator[str]:
+        for name, (figure, unit) in time_page(self.clip, self.frames, self.device, self.folder / "ui").items():
+            yield f"{figure:9.1f} {unit:20}  {name}"
 
     def start(self) -> Iterator[str]:
         self._compile(self.clip, "fast", self.frames)

@@ -15,6 +15,7 @@ from movos.errors import MovosError, printable
 
 COMMANDS = {
     "segment": "find the main object in a video, a folder of frames or an image",
+    "ui": "open a video in the browser: click, correct and export",
     "render": "make any output from stored or corrected masks",
     "score": "score a folder of masks against the ground truth",
     "train": "train a network (Hydra overrides, such as +exp=tmo_mitb1)",

@@ -2,7 +2,7 @@
 
 import argparse
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,7 +27,7 @@ def add_config_options(add: Callable[..., object]) -> None:
     add("--config-dir", type=Path, metavar="DIR", help="a folder with your own config groups")
 
 
-def parse_arguments() -> argparse.Namespace:
+def parse_arguments(arguments: Sequence[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser("movos segment", description="Find or track objects, and write their masks.")
     add = parser.add_argument
     add("inputs", type=Path, nargs="+", metavar="INPUT", help="a video, a folder of frames or one image")
@@ -41,7 +41,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--flow", help="dis or raft (default: what the weights were trained with)")
     add("--precision", default="auto", help="float32, bfloat16 or int8 (default: the fastest that the hardware has)")
     add_config_options(add)
-    return parser.parse_args()
+    return parser.parse_args(arguments)
 
 
 def segment(segmenter: "Segmenter", path: Path, output: "Output", options: argparse.Namespace) -> None:

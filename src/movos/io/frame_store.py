@@ -4,7 +4,7 @@ import itertools
 import pickle
 import tempfile
 import weakref
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
@@ -58,7 +58,8 @@ class FrameStore:
     """A source's frames by index. `first` is the lowest, and `end` is one more than the highest that has been read.
 
     A frame that has passed is read again. For a source that cannot do that, `keeps_all` keeps every frame instead.
-    If the source breaks, the frames end there, and `failure` says why.
+    If the source breaks, the frames end there, and `failure` says why. `before_reading` is told each index that
+    is asked for, and may wait or raise.
     """
 
     def __init__(self, source: Source, keeps_all: bool = False) -> None:
@@ -67,6 +68,7 @@ class FrameStore:
         self.failure: MovosError | None = None
         self._stream, self._held, self._run_up = source.frames, Spool(), Spool()
         self._latest: Frame | None = None
+        self.before_reading: Callable[[int], None] = lambda _: None
 
     def __getitem__(self, index: int) -> Frame:
         """For any order of frames, backwards too. Refuses one that does not exist."""
@@ -101,6 +103,7 @@ class FrameStore:
             self._held = Spool()
 
     def _get(self, index: int, is_random: bool) -> Frame | None:
+        self.before_reading(index)
         if self._latest and self._latest.index == index:
             return self._latest
         for spool in (self._held, self._run_up):

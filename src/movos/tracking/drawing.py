@@ -20,7 +20,7 @@ _ROOM, _LEAST_SIDE = 1.45, 96
 _SURE = 8.0
 # Beside a mask with this predicted IoU, one whose area halves from a logit of -1 to 1 is a haze over the background.
 _TRUSTED, _LEAST_STABILITY = 0.85, 0.5
-_SAME_THING, _SLIVER = 0.8, 0.1
+_CRISP, _SAME_THING, _SLIVER = 0.85, 0.8, 0.1
 
 # A frame's features, by the corners of their region.
 Encoded = dict[bytes, Any]
@@ -97,8 +97,8 @@ class _Canvas:
     def _subject(self) -> np.ndarray:
         """SAM offers a part, a larger part and the whole, and tends to predict the highest IoU for a part."""
         if len(self.box):
-            first = _preferring_large(self._decode(self.points, self.exclude, self.box), 0.2)
-            subject = _preferring_large(self._decode(self.points, self.exclude, self.box, first.logits), 0.5)
+            first = _preferring_large(_crisp(self._decode(self.points, self.exclude, self.box)), 0.2)
+            subject = _preferring_large(_crisp(self._decode(self.points, self.exclude, self.box, first.logits)), 0.5)
         else:
             offered = self._decode(self.points[:1], self.exclude)
             if trusted := [each for each in offered if each.predicted_iou > _TRUSTED]:
@@ -163,8 +163,13 @@ def _preferring_large(offered: Sequence[Prediction], weight: float) -> Predictio
     return max(offered, key=lambda each: each.predicted_iou + weight * math.log1p(np.count_nonzero(each.logits > 0)))
 
 
-def _is_stable(logits: np.ndarray) -> bool:
-    return bool(np.count_nonzero(logits > 1) >= _LEAST_STABILITY * np.count_nonzero(logits > -1))
+def _crisp(offered: Sequence[Prediction]) -> Sequence[Prediction]:
+    """A loose box tempts SAM to fill its corners with a haze, which would win by its size."""
+    return [each for each in offered if _is_stable(each.logits, _CRISP)] or offered
+
+
+def _is_stable(logits: np.ndarray, least: float = _LEAST_STABILITY) -> bool:
+    return bool(np.count_nonzero(logits > 1) >= least * np.count_nonzero(logits > -1))
 
 
 def _patch_at(mask: np.ndarray, click: np.ndarray) -> np.ndarray:

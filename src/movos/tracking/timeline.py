@@ -108,8 +108,12 @@ class Timeline:
                 raise MovosError("Clicks can correct the mask of one object, and a box takes no mask. Add each apart.")
             added = [replace(each, points=on, exclude=off) for each in given]
         self.extend(added)
-        masks = [self._masks.of(each) for each in self.prompts if each.frame == index]
-        result = merge_masks(self.frames[index], masks, self._shows_ids)
+        return self.marked(index)
+
+    def marked(self, frame: int) -> SegmentedFrame:
+        """A frame with the objects that are marked in it. Nothing is tracked for that."""
+        masks = [self._masks.of(each) for each in self.prompts if each.frame == frame]
+        result = merge_masks(self.frames[frame], masks, self._shows_ids)
         return replace(result, image=result.image.copy(), matting=self._matting)
 
     def extend(self, prompts: Sequence[Prompt]) -> None:
@@ -158,6 +162,10 @@ class Timeline:
             self.is_automatic = was_automatic
             raise MovosError(f"{path}: {error}") from error
 
+    def automatic(self) -> Iterator[SegmentedFrame]:
+        """Every frame's result with no prompt. It is kept, so a later call or `propagate` goes on from there."""
+        return self._finished(self._automatic.stream())
+
     def propagate(self, keep: bool = True) -> Iterator[SegmentedFrame]:
         """Every frame in order, with the masks of the prompted objects, or with no prompt those of the main object.
 
@@ -166,7 +174,7 @@ class Timeline:
         """
         if not self.prompts:
             self.is_automatic = True
-            return self._finished(self._automatic.stream() if keep else self._method.find_main_object(self.frames))
+            return self.automatic() if keep else self._finished(self._method.find_main_object(self.frames))
         solver = self._current_solver()
         if not keep:
             self._solver = None

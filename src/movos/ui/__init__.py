@@ -1,0 +1,1 @@
+"""`movos ui`: a page in the browser over `Timeline`."""
