@@ -28,7 +28,9 @@ def test_the_readmes_commands(movos, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     make_video(tmp_path / "clip.mp4", IMAGES)
     for program, *arguments in commands(README):
-        if program == "movos":
+        if arguments[0] == "ui":  # It runs until it is stopped, as in tests/ui.
+            assert (tmp_path / arguments[1]).is_file()
+        elif program == "movos":
             # Ranks need a process of their own, as in test_sweeps.py.
             arguments = [each for each in arguments if each != "trainer=ddp"]
             movos(*arguments, *BRIEF.get(arguments[0], "").split())

@@ -27,7 +27,7 @@ _SECONDS, _SHOWN_SIDE = 600, 1088
 
 
 def time_page(clip: Path, count: int, device: str, folder: Path) -> dict[str, tuple[float, str]]:
-    """Each figure with its unit. The clip's first `count` frames are looped, so a keyframe comes at least that often."""
+    """Each figure with its unit. The first `count` frames are looped, so a keyframe comes at least that often."""
     video = _long_video(clip, count, folder)
     first = next(Segmenter(device=device).segment(first_frames(video, 2)))
     depths = cv2.distanceTransform(first.mask.view(np.uint8), cv2.DIST_L2, 3)
@@ -52,23 +52,26 @@ def _time_requests(page: "_Page", count: int, point: tuple[int, int], server: ps
     busy = [_milliseconds(partial(page.show, each)) for each in targets[0]]
 
     def click(frame: int, shift: int) -> None:
-        page.act("click", frame=frame, object=1, x=point[0] + shift, y=point[1], excludes=False)
+        page.act("click", frame=frame, object=1, x=point[0] + shift, y=point[1], excludes=shift > 0)
         page.show(frame)
 
     clicks = []
-    for frame in range(0, state["count"] - 1, state["count"] // count // 6 * count):
+    for turn, frame in enumerate(range(0, state["count"] - 1, state["count"] // count // 8 * count)):
         page.show(frame)
+        if turn % 2:
+            page.act("prepare", frame=frame, object=1)
         clicks.append([_milliseconds(partial(click, frame, shift)) for shift in (0, 3)])
     page.act("stop")
     time.sleep(2)
     idle = [_milliseconds(partial(page.show, each)) for each in targets[1]]
     playing = sum(_milliseconds(partial(page.show, each)) for each in range(1, count))
-    firsts, further = zip(*clicks[1:], strict=True)  # The first loads the network.
+    firsts, further = zip(*clicks[1:], strict=True)  # The very first loads the network.
     return {
         "a jump, median": (median(idle), "ms"),
         "a jump, worst of 12": (max(idle), "ms"),
         "a jump while it tracks, median": (median(busy), "ms"),
-        "a first click's mask while it tracks": (median(firsts), "ms"),
+        "a first click's mask while it tracks": (median(firsts[1::2]), "ms"),
+        "the same, once the page has rested on that frame": (median(firsts[::2]), "ms"),
         "a further click's": (median(further), "ms"),
         "playing solved frames": (1000 * (count - 1) / playing, "frames a second"),
         "the server's memory by then": (server.memory_info().rss / 1e6, "MB"),

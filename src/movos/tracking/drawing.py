@@ -40,9 +40,8 @@ class Drawer:
             return ObjectMask.given(prompt.object_id, np.zeros(shape[:2], bool))
 
         def drawn_in(region: Region) -> ObjectMask:
-            if (key := corners_of(region).tobytes()) not in encoded:
-                encoded[key] = self.sam.encode(frame.image[region])
-            logits = _Canvas(self.sam, encoded[key], region, prompt).drawn(None if base is None else base[region])
+            canvas = _Canvas(self.sam, self._features(frame, region, encoded), region, prompt)
+            logits = canvas.drawn(None if base is None else base[region])
             return ObjectMask(prompt.object_id, region, logits, is_prompted=True)
 
         mask = None
@@ -59,6 +58,16 @@ class Drawer:
             if (box := mask.box()) is None or not is_cut_off(box, region, shape):
                 return mask
             region = _region_for(corners_of(region).ravel(), shape)
+
+    def prepare(self, frame: Frame, base: np.ndarray | None, encoded: Encoded) -> None:
+        """Encodes what a click will most likely need, if it corrects the bool mask `base`, or if there is none."""
+        box, shape = None if base is None else bounding_box(base), frame.image.shape
+        self._features(frame, whole(shape) if box is None else _region_for(box, shape), encoded)
+
+    def _features(self, frame: Frame, region: Region, encoded: Encoded) -> Any:
+        if (key := corners_of(region).tobytes()) not in encoded:
+            encoded[key] = self.sam.encode(frame.image[region])
+        return encoded[key]
 
 
 def _region_for(box: np.ndarray, frame: tuple[int, ...]) -> Region:

@@ -110,6 +110,10 @@ class Timeline:
         self.extend(added)
         return self.marked(index)
 
+    def prepare(self, frame: int, mask: np.ndarray | None = None) -> None:
+        """Does the slow part of a first click ahead of it. `mask` is the (H, W) bool mask that it will correct."""
+        self._method.drawer.prepare(self.frames[frame], mask, self._masks.features_of(frame))
+
     def marked(self, frame: int) -> SegmentedFrame:
         """A frame with the objects that are marked in it. Nothing is tracked for that."""
         masks = [self._masks.of(each) for each in self.prompts if each.frame == frame]
@@ -253,10 +257,13 @@ class _PromptMasks:
         if prompt.mask is not None and not prompt.is_drawn:
             return ObjectMask.given(prompt.object_id, prompt.mask)
         if prompt not in self._drawn:
-            self._encoded = {prompt.frame: self._encoded.get(prompt.frame, {})}
             frame = self._frames[prompt.frame]
-            self._drawn[prompt] = self._method.drawer.draw(prompt, frame, self._encoded[prompt.frame])
+            self._drawn[prompt] = self._method.drawer.draw(prompt, frame, self.features_of(prompt.frame))
         return self._drawn[prompt]
+
+    def features_of(self, frame: int) -> Encoded:
+        self._encoded = {frame: self._encoded.get(frame, {})}
+        return self._encoded[frame]
 
 
 def _is_same_place(first: Prompt, second: Prompt) -> bool:

@@ -99,7 +99,7 @@ class Project:
             "objects": objects,
             "can_undo": bool(self._done),
             "can_redo": bool(self._undone),
-            "job": job and {key: getattr(job, key) for key in ("kind", "frame", "is_over", "has_failed", "message")},
+            "job": job and {key: getattr(job, key) for key in ("kind", "frame", "is_stopping", "is_over", "has_failed", "message")},
         }
 
     def labels(self, index: int, with_hidden: bool = False) -> np.ndarray | None:
@@ -111,13 +111,20 @@ class Project:
         if not prompted:
             return labels
         with self._editing:
-            self._drawing.frames.hold(self.reel[index])
+            self._hold(index)
             drawn = self._drawing.marked(index).labels
         return np.where(np.isin(drawn, list(prompted)), drawn, 0 if labels is None else labels)
 
     def marks(self, index: int) -> list[dict[str, Any]]:
         prompts = (each for each in self.document.prompts if each.frame == index)
         return [{"id": each.object_id, "points": each.points, "exclude": each.exclude} for each in prompts]
+
+    def prepare(self, frame: int, object_id: int) -> None:
+        """For a frame that the user rests on. Before any prompt, it would download SAM for someone who only looks."""
+        if self.document.prompts:
+            with self._editing:
+                self._hold(frame)
+                self._drawing.prepare(frame, self._mask_of(object_id, frame))
 
     def click(self, frame: int, object_id: int, x: float, y: float, excludes: bool) -> None:
         with self._editing:
@@ -245,6 +252,11 @@ class Project:
         if object_id not in self.document.names:
             raise MovosError(f"There is no object {object_id}. Add one first.")
 
+    def _hold(self, index: int) -> None:
+        """Hands the drawing timeline a frame that is decoded already, in place of the one before."""
+        self._drawing.frames.release()
+        self._drawing.frames.hold(self.reel[index])
+
     def _mask_of(self, object_id: int, index: int) -> np.ndarray:
         labels = self.labels(index, with_hidden=True)
         return np.zeros(self.reel[index].image.shape[:2], bool) if labels is None else labels == object_id
@@ -255,7 +267,7 @@ class Project:
             if not _lies_in(prompt.frame, self.document.part):
                 raise MovosError("This frame lies outside the range. Widen the range to mark it.")
             try:
-                self._drawing.frames.hold(self.reel[prompt.frame])
+                self._hold(prompt.frame)
                 self._drawing.extend([prompt])
                 self._drawing.marked(prompt.frame)
                 self._change(prompts=tuple(self._drawing.prompts), hidden=self.document.hidden - {prompt.object_id})

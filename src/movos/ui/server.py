@@ -95,6 +95,8 @@ class Server:
                 project.click(
                     given("frame", int), object_id, given("x", float), given("y", float), given("excludes", bool)
                 )
+            case "prepare":
+                project.prepare(given("frame", int), object_id)
             case "box":
                 project.box(given("frame", int), object_id, given("corners", _corners))
             case "brush":

@@ -27,8 +27,12 @@ class Job:
     message: str | None = None
     stop: threading.Event = field(default_factory=threading.Event)
 
+    @property
+    def is_stopping(self) -> bool:
+        return self.stop.is_set()
+
     def check(self) -> None:
-        if self.stop.is_set():
+        if self.is_stopping:
             raise StoppedError
 
 
@@ -42,7 +46,7 @@ class Worker:
     @property
     def running(self) -> str | None:
         """The kind of the job at work."""
-        return self.job.kind if self.job and not (self.job.is_over or self.job.stop.is_set()) else None
+        return self.job.kind if self.job and not (self.job.is_over or self.job.is_stopping) else None
 
     def start(self, job: Job) -> None:
         """In place of the one at work."""

@@ -10,7 +10,7 @@ const radio = (name, value) => document.querySelector(`[name=${name}]${value ? `
 const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
 
 let state = null, frame = 0, objectId = null, playing = null;
-let actions = Promise.resolve(), waiting = 0, changes = 0, loading = null, shownKey = "", listKey = "", toldJob = "", messageTimer;
+let actions = Promise.resolve(), waiting = 0, changes = 0, loading = null, shownKey = "", listKey = "", toldJob = "", messageTimer, restTimer;
 
 const active = () => state.objects.find((each) => each.id === objectId);
 const look = () => Object.fromEntries(["grow", "shrink", "feather", "background"].map((id) => [id, $(id).value || 0]));
@@ -102,6 +102,7 @@ function loadPicture() {
       shownKey = wish.key;
       try {
         stage.show(await getPicture(wish.values));
+        prepareSoon();
         $("stage").dataset.shows = `${wish.values.frame} ${wish.values.view}`;
       } catch (error) {
         tell(error.message, true);
@@ -110,6 +111,13 @@ function loadPicture() {
     loading = null;
   })();
   return loading;
+}
+
+// On a frame that the user rests on, the server gets ready for a click.
+function prepareSoon() {
+  clearTimeout(restTimer);
+  const prepare = () => playing || post("prepare", { video: state.path, frame, object: objectId }).catch(() => null);
+  restTimer = setTimeout(prepare, 400);
 }
 
 function wishedPicture() {
@@ -206,10 +214,13 @@ function renderJob() {
   const { job, count, part } = state;
   const isRunning = Boolean(job && !job.is_over);
   const [first, last] = [part[0] ?? 0, part[1] ?? count - 1];
-  $("stop").hidden = $("progress").hidden = !isRunning;
-  $("propagate").hidden = isRunning;
+  $("progress").hidden = !isRunning;
+  $("propagate").hidden = isRunning && !job.is_stopping;
+  $("stop").hidden = !$("propagate").hidden;
   $("job").textContent = "";
-  if (isRunning && job.frame === null) {
+  if (isRunning && job.is_stopping) {
+    $("job").textContent = "Stopping…";
+  } else if (isRunning && job.frame === null) {
     $("job").textContent = "Starting… The first use downloads and compiles networks";
     $("progress").removeAttribute("value");
   } else if (isRunning) {
