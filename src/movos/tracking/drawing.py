@@ -112,8 +112,17 @@ class _Canvas:
             offered = self._decode(self.points[:1], self.exclude)
             if trusted := [each for each in offered if each.predicted_iou > _TRUSTED]:
                 offered = [each for each in offered if each in trusted or _is_stable(each.logits)]
-            subject = _preferring_large(offered, 1)
+            subject = self._without_haze(_preferring_large(offered, 1))
         return to_frame(subject.logits, self.shape)
+
+    def _without_haze(self, subject: Prediction) -> Prediction:
+        """Where SAM is unsure how much a click means, its mask is full of holes. A box around it leaves no doubt."""
+        mask = to_frame(subject.logits, self.shape) > 0
+        patch = _patch_at(cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_CLOSE, np.ones((9, 9))) > 0, self.points[0])
+        if _is_stable(subject.logits, _CRISP) or (box := bounding_box(mask & patch)) is None:
+            return subject
+        corners = box.reshape(2, 2)[:, ::-1] - [[0], [1]]
+        return _preferring_large(_crisp(self._decode(self.points[:1], self.exclude, corners)), 0.5)
 
     def _without(self, logits: np.ndarray, click: np.ndarray) -> np.ndarray:
         """Takes the thing at a click away from the object."""

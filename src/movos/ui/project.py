@@ -99,7 +99,10 @@ class Project:
             "objects": objects,
             "can_undo": bool(self._done),
             "can_redo": bool(self._undone),
-            "job": job and {key: getattr(job, key) for key in ("kind", "frame", "is_stopping", "is_over", "has_failed", "message")},
+            "job": job
+            and {
+                key: getattr(job, key) for key in ("kind", "frame", "is_stopping", "is_over", "has_failed", "message")
+            },
         }
 
     def labels(self, index: int, with_hidden: bool = False) -> np.ndarray | None:
