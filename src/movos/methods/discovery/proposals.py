@@ -60,18 +60,22 @@ def share_out(
                 is_moving = change.is_rigid and change.share_in(grid._replace(logits=part - np.float32(0.5))) > _MOVING
                 backed[place] = np.where(part, logits if is_moving else proposed, backed[place])
 
-    left_over = []
-    for part in _parts((proposed > 0) & ~taken):
-        touched = [place for place in backed if (own[place][_widened(part)] > 0).any()]
-        host = max(touched, key=lambda place: np.count_nonzero(own[place][_widened(part)] > 0), default=None)
-        if host is not None and (may_grow[host] or np.count_nonzero(part) < _PART * areas[host]):
-            backed[host] = np.where(part, proposed, backed[host])
-        else:
-            left_over.append(_only(part, proposed))
+    # Each part that has no object, with its logits and any object that it has come away from.
+    loose: list[tuple[np.ndarray, np.ndarray, int | None]]
+    loose = [(part, proposed, None) for part in _parts((proposed > 0) & ~taken)]
     for place, logits in backed.items():
         for part in _strays(logits > 0):
-            left_over.append(_only(part, logits))
+            loose.append((part, logits, place))
             backed[place] = np.where(_widened(part), -_SURE, backed[place])
+
+    left_over = []
+    for part, logits, former in loose:
+        contacts = {place: np.count_nonzero(own[place][_widened(part)] > 0) for place in backed if place != former}
+        host = max(filter(contacts.get, contacts), key=contacts.__getitem__, default=None)
+        if host is not None and (may_grow[host] or np.count_nonzero(part) < _PART * areas[host]):
+            backed[host] = np.where(part, logits, backed[host])
+        else:
+            left_over.append(_only(part, logits))
     return Verdict(
         {place: tracked[place]._replace(region=region, logits=logits) for place, logits in backed.items()},
         [grid._replace(logits=logits) for logits in left_over],

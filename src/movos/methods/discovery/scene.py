@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, groupby, zip_longest
 
+import cv2
 import numpy as np
 
 from movos.config import TrackerConfig
@@ -43,6 +44,8 @@ _LEAST_CONFIDENCE, _SURE, _AS_GOOD = 0.7, 0.85, 0.85
 _LOOKS, _REST = 2, 4
 # Once in so many keyframes, an object is searched for another that moves in front of it.
 _GUEST_REST = 2
+# An object is at least so many times the size of a part that hangs on it.
+_OWNER = 3
 
 
 @dataclass(frozen=True)
@@ -163,6 +166,7 @@ class _Shot:
         for box in [each for each in patches if all(is_lost(each, other) for other in resting)][:_LOOKS]:
             if not self._take(self.discovery.salient_in(frame, following, box), crops, change, is_close_up=True):
                 self.in_vain[-1].append(box)
+        self._return_parts(crops)
 
         for track in [each for each in self.tracks if each.is_visible]:
             if track in backed or change.share_in(track.mask) > _MOVING:
@@ -174,6 +178,17 @@ class _Shot:
             ):
                 self._end(track)  # An object that stops stays as it was. This is scenery that it has left behind.
 
+    def _return_parts(self, crops: Crops) -> None:
+        """A part that the tracker has dropped is found again as a new thing. It goes back to what it hangs on."""
+        for part in [each for each in self.tracks if each.id is None and each.host is None and each.is_visible]:
+            larger = [each for each in self.tracks if each.id and each.seen.size > _OWNER * part.seen.size]
+            if owner := next((each for each in larger if _hangs_on(part.mask, each.mask)), None):
+                crop = crops.of(owner.region)
+                own = owner.mask._replace(region=crop.region, logits=_in_crop(owner.mask, crop))
+                owner.correct(own.joined(part.mask), crops.frame, crop)
+                part.host = owner
+                self._end(part)
+
     def _look_for_guest(self, crops: Crops, following: Frame) -> None:
         """A guest moves in front of another object, as a ball does. In a close-up it is whole, and a limb is not."""
         frame = crops.frame
@@ -183,7 +198,8 @@ class _Shot:
             if found.confidence < _SURE or (own := found.box()) is None:
                 return None
             is_small = Sighting.of(own, frame).size < host.seen.size / 2
-            return found if is_small and not is_cut_off(own, found.region, frame.image.shape) else None
+            is_whole = not (is_cut_off(own, found.region, frame.image.shape) or _hangs_on(found, host.mask))
+            return found if is_small and is_whole else None
 
         if guest := next((each for each in self.tracks if each.id is None and each.host), None):
             found = whole_thing(guest.seen.box, guest.host) if guest.host else None
@@ -269,6 +285,14 @@ def _overlap(first: ObjectMask, second: ObjectMask) -> float:
 def _share_taken(mask: ObjectMask, others: Sequence[ObjectMask]) -> float:
     own, taken = mask.logits > 0, np.any([each.resampled_to(mask) > 0 for each in others], axis=0)
     return float((own & taken).sum() / max(own.sum(), 1))
+
+
+def _hangs_on(part: ObjectMask, host: ObjectMask) -> bool:
+    """A shoe meets its wearer along a little of its outline. A free thing meets none, and one in front much."""
+    distances = cv2.distanceTransform((part.logits <= 0).view(np.uint8), cv2.DIST_L2, 3)
+    size = np.count_nonzero(part.logits > 0) ** 0.5
+    ring = (distances > 0.1 * size) & (distances < 0.3 * size)
+    return bool(ring.any()) and 0.02 < np.mean(host.resampled_to(part)[ring] > 0) < 0.35
 
 
 def _in_crop(mask: ObjectMask, crop: Crop) -> np.ndarray:
