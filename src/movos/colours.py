@@ -110,7 +110,7 @@ def to_screen(image: np.ndarray, colours: Colours) -> np.ndarray:
     return signal if colours.suit_any_screen else _tone_mapped(signal, colours, np.uint16)
 
 
-def _tone_mapped(signal: np.ndarray, colours: Colours, depth: type[np.integer]) -> np.ndarray:
+def _tone_mapped(signal: np.ndarray, colours: Colours, depth: Any) -> np.ndarray:
     to_light, to_levels = _tables(colours.transfer, depth)
     light = cv2.transform(cv2.LUT(signal, to_light), _TO_BT709.get(colours.primaries, np.eye(3)))
     return cv2.LUT(light, to_levels)
@@ -159,7 +159,7 @@ def _rgb_to_ycbcr(matrix: int) -> np.ndarray:
 
 
 @cache
-def _tables(curve: int, depth: type[np.integer]) -> tuple[np.ndarray, np.ndarray]:
+def _tables(curve: int, depth: Any) -> tuple[np.ndarray, np.ndarray]:
     """From a 16-bit signal to linear light (ITU-R BT.2100), and from that to levels. Paper white is BT.2408's."""
     signal, gamma = np.linspace(0, 1, 2**16), 2.4
     if curve == _PQ:

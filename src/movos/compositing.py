@@ -48,7 +48,8 @@ def foreground(colours: np.ndarray, matte: Matte) -> np.ndarray:
         return result
     region = region_around((box[:2] + box[2:]) / 2, box[2:] - box[:2] + 32 * cell, colours.shape)
     own, coverage = result[region], matte.coverage[region]
-    rim = cv2.findNonZero(((matte.alpha[region] > 0) & (coverage < OPAQUE)).view(np.uint8))
+    # What is opaque once it is rounded to 8 bits keeps its own colour.
+    rim = cv2.findNonZero(((matte.alpha[region] > 0) & (coverage < OPAQUE - 128)).view(np.uint8))
     if rim is None:
         return result
     columns, rows = rim.reshape(-1, 2).astype(int).T

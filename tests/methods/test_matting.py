@@ -115,7 +115,9 @@ def test_weights_of_the_wrong_kind_and_wild_edges_are_refused():
 
 def test_the_recipe_trains_weights_that_matte(movos, tmp_path):
     brief = ["trainer.max_steps=3", "data.batch_size=2", "data.examples.subjects=2", "data.examples.textures=2"]
-    movos("train", "+exp=matting", *brief, "logger=csv", f"hydra.run.dir={tmp_path}")
+    with pytest.raises(SystemExit, match="Set benchmark=none"):
+        movos("train", "+exp=matting", "benchmark=synthetic", "benchmark.clips=1", f"hydra.run.dir={tmp_path}/tested")
+    movos("train", "+exp=matting", *brief, "logger=csv", f"hydra.run.dir={tmp_path}/run")
     image, alpha = disc((64, 64), 20, 1)
-    own = alpha_of(image, alpha > 0.5, Matting(weights=tmp_path / "weights.safetensors", engine="torch"))
+    own = alpha_of(image, alpha > 0.5, Matting(weights=tmp_path / "run/weights.safetensors", engine="torch"))
     assert 0 < np.abs(own - alpha_of(image, alpha > 0.5)).mean() < 0.05

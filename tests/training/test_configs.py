@@ -44,7 +44,8 @@ def test_every_option_composes_and_every_experiment_runs(group, option, movos, t
         assert getattr(movos_config.compose([override]), group) == getattr(typed, group)
     if group == "tracker" and option != "none":
         assert movos_config.compose([override]).split_tracker() == typed.split_tracker()
-    if group != "exp":
+    # The matting network has no benchmark, and test_matting.py trains it.
+    if group != "exp" or option == "matting":
         return
     options = [override, *SMALL[2:4], "benchmark.clips=1", "engine=torch", "logger=csv", f"hydra.run.dir={tmp_path}"]
     if command == "eval":

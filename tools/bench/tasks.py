@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import islice, product
@@ -120,7 +120,7 @@ def _count_results(segmenter: Segmenter, images: list[np.ndarray]) -> int:
     return sum(1 for _ in segmenter.segment(images))
 
 
-def _in_turns(works: dict[str, Callable[[], int]]) -> dict[str, float]:
+def _in_turns(works: Mapping[str, Callable[[], int]]) -> dict[str, float]:
     """Medians of three turns, so that a busy spell slows all alike."""
     for work in works.values():
         work()

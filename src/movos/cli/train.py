@@ -40,6 +40,8 @@ def run(config: TrainConfig, folder: Path, record: RunRecord | None) -> None:
     if (folder / LAST_CHECKPOINT).is_file():
         checkpoint = folder / LAST_CHECKPOINT
     network = _starting_network(config, folder / WEIGHTS if is_trained else checkpoint or config.weights)
+    if network.role == "matting" and config.benchmark:
+        raise MovosError("No benchmark of masks can test the matting network. Set benchmark=none.")
     inference = config.inference_over(InferenceConfig())
     module = module_for(network.role)(network, flow, inference, config, build(config.optimisation))
 

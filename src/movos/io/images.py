@@ -95,8 +95,8 @@ def has_16_bits(path: Path) -> bool:
 def read_16_bits(path: Path) -> np.ndarray:
     """(H, W, 3) uint16 RGB, with the colours below any transparency."""
     if is_supported(path) and has_16_bits(path):
-        deep = np.atleast_3d(np.asarray(open_heif(path, convert_hdr_to_8bit=False)))
-        return np.ascontiguousarray(deep[..., :3] if deep.shape[2] > 2 else deep[..., :1].repeat(3, axis=2))
+        heif = np.atleast_3d(np.asarray(open_heif(path, convert_hdr_to_8bit=False)))
+        return np.ascontiguousarray(heif[..., :3] if heif.shape[2] > 2 else heif[..., :1].repeat(3, axis=2))
     if has_16_bits(path):
         deep = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR_RGB)
         if deep is not None and deep.dtype == np.uint16:

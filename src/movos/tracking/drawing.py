@@ -155,12 +155,14 @@ class _Canvas:
         """
         sign, others = (1, self.exclude) if is_object else (-1, self.points)
         prompts = [(sign, (self.points, self.exclude, [], sign * side.clip(-_SURE, _SURE))), (1, ([click], others))]
+        # A click on the object's fringe makes SAM offer all of it, which `_means_all_of` has ruled out.
+        most = math.inf if is_object else _SAME_THING * np.count_nonzero(_patch_at(side <= 0, click))
         for own_sign, prompt in prompts:
             patches = []
             for offer in self._decode(*prompt):
                 logits = own_sign * to_frame(offer.logits, self.shape)
                 patch = _patch_at((logits > 0) & (side <= 0), click)
-                if patch.any() and not any(patch[y, x] for x, y in others):
+                if 0 < np.count_nonzero(patch) < most and not any(patch[y, x] for x, y in others):
                     size_bonus = 0.1 * math.log(np.count_nonzero(patch)) if is_object else 0
                     patches.append((offer.predicted_iou + size_bonus, patch, logits))
             if patches:

@@ -292,7 +292,7 @@ def _hangs_on(part: ObjectMask, host: ObjectMask) -> bool:
     distances = cv2.distanceTransform((part.logits <= 0).view(np.uint8), cv2.DIST_L2, 3)
     size = np.count_nonzero(part.logits > 0) ** 0.5
     ring = (distances > 0.1 * size) & (distances < 0.3 * size)
-    return bool(ring.any()) and 0.02 < np.mean(host.resampled_to(part)[ring] > 0) < 0.35
+    return bool(ring.any() and 0.02 < np.mean(host.resampled_to(part)[ring] > 0) < 0.35)
 
 
 def _in_crop(mask: ObjectMask, crop: Crop) -> np.ndarray:
