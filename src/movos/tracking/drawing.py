@@ -117,9 +117,11 @@ class _Canvas:
 
     def _without_haze(self, subject: Prediction) -> Prediction:
         """Where SAM is unsure how much a click means, its mask is full of holes. A box around it leaves no doubt."""
+        if _is_stable(subject.logits, _CRISP):
+            return subject
         mask = to_frame(subject.logits, self.shape) > 0
         patch = _patch_at(cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_CLOSE, np.ones((9, 9))) > 0, self.points[0])
-        if _is_stable(subject.logits, _CRISP) or (box := bounding_box(mask & patch)) is None:
+        if (box := bounding_box(mask & patch)) is None:
             return subject
         corners = box.reshape(2, 2)[:, ::-1] - [[0], [1]]
         return _preferring_large(_crisp(self._decode(self.points[:1], self.exclude, corners)), 0.5)

@@ -6,7 +6,7 @@ It has two timelines. One only draws prompts, so that a click never waits for th
 import math
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, MutableSequence, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -197,20 +197,10 @@ class Project:
             self._change(preset=preset, part=(first, last))
 
     def undo(self) -> None:
-        with self._editing:
-            if self._done:
-                current = self.document
-                self._take(self._done[-1])
-                self._done.pop()
-                self._undone.append(current)
+        self._step(self._done, self._undone)
 
     def redo(self) -> None:
-        with self._editing:
-            if self._undone:
-                current = self.document
-                self._take(self._undone[-1])
-                self._undone.pop()
-                self._done.append(current)
+        self._step(self._undone, self._done)
 
     def propagate(self) -> None:
         document = self._solvable()
@@ -276,6 +266,15 @@ class Project:
                 self._change(prompts=tuple(self._drawing.prompts), hidden=self.document.hidden - {prompt.object_id})
             finally:
                 self._drawing.prompts = list(self.document.prompts)
+
+    def _step(self, ahead: MutableSequence[Document], behind: MutableSequence[Document]) -> None:
+        """Through the history. It stays as it was if the document cannot be stored."""
+        with self._editing:
+            if ahead:
+                current = self.document
+                self._take(ahead[-1])
+                ahead.pop()
+                behind.append(current)
 
     def _change(self, **changes: Any) -> None:
         if (changed := replace(current := self.document, **changes)) != current:

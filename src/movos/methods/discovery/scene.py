@@ -21,6 +21,7 @@ from movos.methods.discovery.change import Change, restless_part
 from movos.methods.discovery.proposals import share_out
 from movos.methods.discovery.regions import shared_regions
 from movos.methods.discovery.tracks import Register, Sighting, Track, colours_of
+from movos.methods.voting import Network
 from movos.metrics.measures import region_similarity
 from movos.parallel import in_batches
 from movos.tracking.identity import is_lost
@@ -29,7 +30,6 @@ from movos.tracking.shots import between_cuts, intersection
 from movos.tracking.tracker import Tracker
 from movos.types import Frame, ObjectMask, SegmentedFrame
 
-Network = Callable[[Frame], SegmentedFrame]
 _MOST_OBJECTS = 200
 # In keyframes: how long a trial lasts, how many must back a salient object, and how many are held back.
 _TRIAL, _SUPPORT, _HELD = 4, 3, 8
